@@ -1,0 +1,92 @@
+"""Losses that act on parts alone, and so serve every task."""
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from margem import sparse
+from margem.arrays import Floats, Ints
+from margem.compiling import compiled
+from margem.component import setting
+from margem.errors import CompositionError
+from margem.loss import Loss
+from margem.problem import Problem
+from margem.task import Example, Task
+
+
+class Hamming(Loss):
+    """Count the wrong parts of an output, or the true parts that it misses.
+
+    The two agree when all outputs have equally many parts. Counting misses only raises the
+    cost of the true parts, so planners that need positive costs stay exact.
+    """
+
+    count: str = setting("wrong", "Which parts to count.", choices=("wrong", "missed"))
+    penalty: float = setting(1.0, "The loss of one part.", above=0)
+
+    def given(self) -> Set[str]:
+        return {"discounts"} if self.count == "wrong" else set()
+
+    def penalties(self, task: Task, example: Example, count: int) -> Floats:
+        wrong = float(self.penalty) if self.count == "wrong" else 0.0
+        return _marked(count, example.parts[0], wrong, wrong - self.penalty)
+
+
+class WeightedHamming(Loss):
+    """Count the true parts that an output misses, each by the weight of its label."""
+
+    label_weights: Mapping[Any, float] | None = setting(
+        None, "The loss of missing each label, as {label: weight}; 1 for those left out."
+    )
+
+    needs = {"labels"}
+
+    def penalties(self, task: Task, example: Example, count: int) -> Floats:
+        labels, weights = task.part_labels(), self.label_weights or {}
+        if unknown := [label for label in weights if label not in labels]:
+            raise CompositionError(f"label_weights names {unknown[0]!r}, which is not a label")
+        costs = np.array([weights.get(label, 1.0) for label in labels], float)
+        true = example.parts[0][example.parts[0] < count]
+        penalties = np.zeros(count)
+        penalties[true] = -costs[true % len(labels)]
+        return penalties
+
+
+class Length(Loss):
+    """How much longer an output is than the true one, in parts (Coelho 2015, eq. 4.29).
+
+    As in the thesis, the difference is added to a rival's cost, so a shorter rival must be beaten
+    by more, and a longer one by less.
+    """
+
+    penalty: float = setting(1.0, "The cost of one unit of length.", above=0)
+
+    def penalties(self, task: Task, example: Example, count: int) -> Floats:
+        return np.full(count, -float(self.penalty))
+
+
+class ZeroOne(Loss):
+    """One for any wrong output, found as the oracle's runner-up."""
+
+    needs = {"k-best"}
+
+    def search(self, problem: Problem, example: Example, scores: Floats) -> tuple[Any, float]:
+        output = problem.runner_up(example, scores)
+        parts = problem.task.parts(example.input, output)
+        lead = sparse.dot(scores, *sparse.subtract(*example.parts, *parts))
+        lead = -lead if problem.oracle.minimises else lead
+        if lead >= 1 or problem.task.same(output, example.output):
+            return example.output, 0.0
+        return output, 1.0
+
+
+@compiled
+def _marked(count: int, true_parts: Ints, wrong: float, right: float) -> Floats:
+    penalties = np.empty(count)
+    for part in range(count):
+        penalties[part] = wrong
+    for part in true_parts:
+        if part < count:
+            penalties[part] = right
+    return penalties

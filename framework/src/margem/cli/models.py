@@ -1,0 +1,83 @@
+"""Build, open and train models from what was typed on the command line."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from margem import files
+from margem.cli.display import progress
+from margem.registry import Registry
+
+if TYPE_CHECKING:
+    from margem.learner import Report
+    from margem.model import Model
+    from margem.task import Data
+
+set_option = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change a setting; `margem plugins NAME` lists a component's.",
+)
+
+
+def compose(
+    registry: Registry, task: str, assignments: Sequence[str] = (), **keywords: Any
+) -> "Model":
+    """Compose a model from keywords, of which None means the default, and `--set` texts."""
+    from margem.composition import BASES
+    from margem.model import Model
+
+    given = {key: value for key, value in keywords.items() if value is not None}
+    texts = _pairs(assignments)
+    given |= {kind: texts.pop(kind) for kind in BASES if kind in texts and kind != "task"}
+    model = Model(task, registry=registry).set_params(**given)
+    model.set_params(**_parsed(model, texts)).composition()
+    return model
+
+
+def open_model(registry: Registry, path: files.PathLike, **run_options: Any) -> "Model":
+    """Load a model, with any run options that are not None."""
+    from margem.model import load
+
+    given = {key: value for key, value in run_options.items() if value is not None}
+    return load(path, registry).set_params(**given)
+
+
+def fit(model: "Model", data: "Data", validation: "Data | None" = None) -> None:
+    """Train under a progress bar."""
+    with progress("training", model.composition().learner.max_passes) as update:
+
+        def advance(report: "Report") -> None:
+            figures = report.curve[-1].items()
+            update(report.passes, "  ".join(f"{k} {v:.4g}" for k, v in figures if k != "seconds"))
+
+        model.set_params(callback=advance).fit(data, validation=validation)
+
+
+def summary(model: "Model") -> dict[str, Any]:
+    """Return a fitted model's report as plain values."""
+    import attrs
+
+    report = attrs.asdict(model.report_, filter=attrs.filters.exclude("curve", "details"))
+    return report | model.report_.details
+
+
+def _pairs(assignments: Sequence[str]) -> dict[str, str]:
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise click.UsageError(f"--set takes KEY=VALUE, not {assignment!r}")
+    return {key.strip(): text for key, text in (item.split("=", 1) for item in assignments)}
+
+
+def _parsed(model: "Model", texts: Mapping[str, str]) -> dict[str, Any]:
+    from margem.component import rules
+
+    composition = model.unchecked()
+    owners = {keyword: composition.owner(keyword) for keyword in texts}
+    return {
+        keyword: rules(getattr(composition, kind))[name].parse(texts[keyword])
+        for keyword, (kind, name) in owners.items()
+    }

@@ -1,0 +1,193 @@
+"""The base of every component, and the three kinds of field that one may have."""
+
+import ast
+import math
+from collections.abc import Collection, Mapping, Set
+from numbers import Integral, Real
+from typing import Any, ClassVar, dataclass_transform
+
+import attrs
+import numpy as np
+
+from margem.errors import CompositionError
+
+CAPABILITIES = {
+    "exact": "an oracle that finds the best output exactly",
+    "k-best": "an oracle that can list the k best outputs, and so the runner-up",
+    "linear": "scores that are linear in the weights",
+    "positive-costs": "costs that stay positive",
+    "discounts": "a loss that can lower a cost below zero",
+    "constraints": "constraints on the weights",
+    "sites": "a row of features for each part",
+    "samples": "labelled rows",
+    "labels": "parts that carry labels",
+    "loss": "a loss",
+    "kernel": "a kernel",
+    "precomputed": "a precomputed kernel matrix",
+    "dual": "a learner that applies the kernel to labelled rows itself",
+    "online": "a learner with partial_fit",
+    "certified": "a learner that stops on a duality gap",
+    "batched": "an oracle whose batch call runs without the interpreter lock",
+}
+
+
+@attrs.frozen
+class Rule:
+    """What a setting means and which values it takes."""
+
+    help: str
+    low: float | None
+    above: float | None
+    high: float | None
+    choices: Collection[Any]
+    kind: type
+    optional: bool
+
+    def allows(self, value: Any) -> bool:
+        if value is None:
+            return self.optional
+        if isinstance(value, str | int | float) and value in self.choices:
+            return True
+        if self.kind is bool:
+            return isinstance(value, bool | np.bool_)
+        if self.kind not in (int, float):
+            return not self.choices and isinstance(value, self.kind)
+        if isinstance(value, bool) or not isinstance(value, Integral if self.kind is int else Real):
+            return False
+        number = float(value)
+        return (
+            (math.isfinite(number) or number == self.high)
+            and (self.low is None or number >= self.low)
+            and (self.above is None or number > self.above)
+            and (self.high is None or number <= self.high)
+        )
+
+    def __str__(self) -> str:
+        bounds = {"at least": self.low, "above": self.above, "at most": self.high}
+        limits = " and ".join(
+            f"{word} {at:g}" for word, at in bounds.items() if at is not None and at < math.inf
+        )
+        options = [repr(choice) for choice in self.choices]
+        if self.kind in (int, float):
+            options.append(f"a {'whole ' * (self.kind is int)}number {limits}".strip())
+        elif not options:
+            options.append({bool: "True or False", str: "text"}.get(self.kind, "any value"))
+        return " or ".join(options + ["inf"] * (self.high == math.inf) + ["None"] * self.optional)
+
+    def parse(self, text: str) -> Any:
+        """Read a value as typed on a command line."""
+        word = text.strip().lower()
+        if self.kind is str and not self.choices:
+            return text
+        words = {"true": True, "false": False, "none": None, "inf": math.inf}
+        try:
+            return words[word] if word in words else ast.literal_eval(text.strip())
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            return word if word in self.choices else text
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    low: float | None = None,
+    above: float | None = None,
+    high: float | None = None,
+    choices: Collection[Any] = (),
+    kind: type | None = None,
+) -> Any:
+    """Declare a parameter. Validation, command-line help and the reference all read this.
+
+    `kind` is bool, int, float, str or object; left out, it follows the default and the bounds.
+    A number may also be one of `choices`, and is finite unless `high=math.inf`.
+    """
+    if kind is None:
+        bounded = (low, above, high) != (None, None, None)
+        kind = type(default) if type(default) in (bool, int, float, str) else object
+        kind = float if bounded and kind is not int else kind
+    rule = Rule(help, low, above, high, tuple(choices), kind, default is None)
+    return attrs.field(default=default, metadata={"role": "setting", "rule": rule})
+
+
+def learned(default: Any = None) -> Any:
+    """Declare a result of fitting, which a model file stores.
+
+    It holds arrays, SciPy sparse matrices, numbers, text, and lists, tuples and dicts of these.
+    """
+    return attrs.field(default=default, init=False, repr=False, metadata={"role": "learned"})
+
+
+def working(default: Any = None) -> Any:
+    """Declare a learner's state between passes, which only a checkpoint stores."""
+    return attrs.field(default=default, init=False, repr=False, metadata={"role": "working"})
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Component:
+    """A part of a model. Every subclass becomes an attrs class, with no decorator.
+
+    The constructor only stores settings. Composition checks them, and each fit works on a
+    fresh copy. Attributes that are not fields are scratch space and are never saved.
+    """
+
+    structure: ClassVar[str | None] = None
+    """The layout of parts that this works on, as its task names it; None for any."""
+
+    needs: ClassVar[Set[str]] = frozenset()
+    """Capabilities that another component must give."""
+
+    gives: ClassVar[Set[str]] = frozenset()
+
+    refuses: ClassVar[Set[str]] = frozenset()
+    """Capabilities that no other component may bring."""
+
+    def __init_subclass__(cls) -> None:
+        attrs.define(
+            cls,
+            slots=False,
+            eq=False,
+            kw_only=True,
+            auto_attribs=False,
+            on_setattr=attrs.setters.NO_OP,
+        )
+
+    def needed(self) -> Set[str]:
+        """Return `needs`. Override it where they depend on a setting."""
+        return self.needs
+
+    def given(self) -> Set[str]:
+        """Return `gives`. Override it where they depend on a setting."""
+        return self.gives
+
+    def verify(self) -> None:
+        """Raise ValueError if learned fields, just read from a file, are unsafe to use."""
+
+
+def fields(component: Any, *roles: str) -> list["attrs.Attribute[Any]"]:
+    """List the fields of a component or its class that have one of the roles."""
+    cls = component if isinstance(component, type) else type(component)
+    return [field for field in attrs.fields(cls) if field.metadata.get("role") in roles]
+
+
+def values(component: Component, *roles: str) -> dict[str, Any]:
+    """Return the values of the fields that have one of the roles."""
+    return {field.name: getattr(component, field.name) for field in fields(component, *roles)}
+
+
+def rules(component: Any) -> dict[str, Rule]:
+    """Return the rule of each setting."""
+    return {field.name: field.metadata["rule"] for field in fields(component, "setting")}
+
+
+def restore(component: Component, state: Mapping[str, Any]) -> None:
+    """Put saved learned and working values back."""
+    if unknown := state.keys() - values(component, "learned", "working").keys():
+        raise ValueError(f"{type(component).__name__} has no field {min(unknown)!r}")
+    vars(component).update(state)
+
+
+def check_settings(component: Component, label: str) -> None:
+    """Refuse a setting that breaks its rule."""
+    for name, rule in rules(component).items():
+        if not rule.allows(value := getattr(component, name)):
+            raise CompositionError(f"{name} of {label} must be {rule}, not {value!r}")

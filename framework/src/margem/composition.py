@@ -1,0 +1,178 @@
+"""Turn names and keywords into a set of components that fit together."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from margem import component
+from margem.component import CAPABILITIES, Component
+from margem.errors import CompositionError, PluginError, nearest
+from margem.executors import Executor
+from margem.features import FeatureMap
+from margem.kernel import Kernel
+from margem.learner import Learner
+from margem.loss import Loss
+from margem.options import ProblemOptions, RunOptions
+from margem.oracle import Oracle
+from margem.registry import Registry
+from margem.task import Task
+
+BASES: dict[str, type[Component]] = {
+    "task": Task,
+    "features": FeatureMap,
+    "loss": Loss,
+    "oracle": Oracle,
+    "learner": Learner,
+    "kernel": Kernel,
+}
+
+_SCIKIT_LEARN_NAMES = {
+    "random_state": "seed",
+    "max_iter": "max_passes",
+    "eta0": "rate",
+    "n_jobs": "threads",
+}
+
+
+@attrs.define(eq=False)
+class Composition:
+    """One component of each kind, with the name of each that was given by name."""
+
+    task: Task
+    features: FeatureMap
+    oracle: Oracle
+    learner: Learner
+    problem: ProblemOptions
+    run: RunOptions
+    names: dict[str, str]
+    loss: Loss | None = None
+    kernel: Kernel | None = None
+    capabilities: frozenset[str] = frozenset()
+
+    def components(self) -> dict[str, Any]:
+        kinds = (*BASES, "problem", "run")
+        return {kind: part for kind in kinds if (part := getattr(self, kind)) is not None}
+
+    def label(self, kind: str) -> str:
+        if kind not in BASES:
+            return f"the {kind} options"
+        return f"{kind} {self.names.get(kind, type(getattr(self, kind)).__name__)!r}"
+
+    def executor(self) -> Executor | None:
+        """Return the executor that `cluster` asks for, if any."""
+        return self.run.cluster
+
+    def owner(self, keyword: str) -> tuple[str, str]:
+        """Return the kind of component that a keyword goes to, and the setting's name."""
+        prefix, _, name = keyword.rpartition("__")
+        known = {kind: component.rules(part) for kind, part in self.components().items()}
+        owners = [kind for kind in known if name in known[kind] and prefix in ("", kind)]
+        if len(owners) == 1:
+            return owners[0], name
+        if owners:
+            options = " or ".join(f"{kind}__{name}" for kind in owners)
+            raise CompositionError(f"setting {name!r} is ambiguous here; write {options}")
+        names = {f"{kind}__{key}" if prefix else key for kind in known for key in known[kind]}
+        chosen = ", ".join(self.label(kind) for kind in BASES if kind in known)
+        advice = nearest(_SCIKIT_LEARN_NAMES.get(keyword, keyword), names | set(BASES))
+        raise CompositionError(f"unknown setting {keyword!r} for {chosen}. {advice}")
+
+
+def assemble(
+    registry: Registry, choices: Mapping[str, Any], settings: Mapping[str, Any]
+) -> Composition:
+    """Make fresh components and hand each its settings. Nothing is checked but the names."""
+    task = _instance(registry, "task", choices["task"], {})
+    parts: dict[str, Any] = {"task": task}
+    names = {}
+    for kind in BASES:
+        choice = choices.get(kind)
+        if choice is None:
+            choice = _default(registry, task, kind)
+        if isinstance(choice, str):
+            names[kind] = choice
+        if choice is not None and kind != "task":
+            parts[kind] = _instance(registry, kind, choice, task.presets)
+    composition = Composition(**parts, problem=ProblemOptions(), run=RunOptions(), names=names)
+    for keyword, value in settings.items():
+        kind, name = composition.owner(keyword)
+        setattr(getattr(composition, kind), name, value)
+    return composition
+
+
+def check(registry: Registry, composition: Composition) -> None:
+    """Refuse bad settings and components that do not fit, naming the choices that would."""
+    for kind, part in composition.components().items():
+        component.check_settings(part, composition.label(kind))
+    if fault := _fault(composition):
+        raise CompositionError(f"{fault}. {_alternatives(registry, composition)}")
+    composition.capabilities = frozenset().union(*_given(composition).values())
+
+
+def _default(registry: Registry, task: Task, kind: str) -> str | None:
+    name = task.defaults.get(kind)
+    if name is None and kind in ("loss", "kernel"):
+        return None
+    if name not in (installed := registry.names(kind)):
+        missing = f"this task's default {kind} {name!r} is not installed"
+        if name and name in task.packages:
+            missing += f"; it is in the package {task.packages[name]}"
+        others = f" Or choose a {kind} from: {', '.join(installed)}." if installed else ""
+        raise PluginError(f"{missing if name else f'this task has no default {kind}'}.{others}")
+    return name
+
+
+def _instance(registry: Registry, kind: str, choice: Any, presets: Mapping[str, Any]) -> Any:
+    base = BASES[kind]
+    if isinstance(choice, base):
+        return type(choice)(**component.values(choice, "setting"))
+    found = registry.get(kind, choice) if isinstance(choice, str) else choice
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise CompositionError(f"{kind} must be a name or a margem.{base.__name__}, not {found!r}")
+    return found(**presets.get(choice, {}))
+
+
+def _given(composition: Composition) -> dict[str, set[str]]:
+    given = {kind: set(part.given()) for kind, part in composition.components().items()}
+    for kind in given.keys() & {"loss", "kernel"}:
+        given[kind].add(kind)
+    return given
+
+
+def _fault(composition: Composition) -> str | None:
+    """Describe the first thing that stops these components from working together."""
+    given = _given(composition)
+    available = set().union(*given.values())
+    task = composition.label("task")
+    for kind, part in composition.components().items():
+        label, needs = composition.label(kind), set(part.needed())
+        if part.structure not in (None, composition.task.structure):
+            return f"{label} works on the {part.structure} structure, which {task} does not have"
+        if kind == "kernel" and not {"dual", "samples"} <= available:
+            needs.add("sites")
+        for need in sorted(needs - available):
+            return f"{label} needs {CAPABILITIES.get(need, need)}, which {task} lacks as composed"
+        for other in given.keys() - {kind}:
+            for clash in sorted(part.refuses & given[other]):
+                what = CAPABILITIES.get(clash, clash)
+                return f"{label} cannot work with {what}, from {composition.label(other)}"
+    return None
+
+
+def _alternatives(registry: Registry, composition: Composition) -> str:
+    """List the single changes that would make a composition work."""
+    options = []
+    for kind in ("learner", "oracle", "loss", "features"):
+        names = [
+            name
+            for name, found in registry.usable(kind).items()
+            if not _fault(
+                attrs.evolve(composition, **{kind: found(**composition.task.presets.get(name, {}))})
+            )
+        ]
+        if names:
+            options.append(f"{kind} {', '.join(names)}")
+    if composition.kernel and not _fault(attrs.evolve(composition, kernel=None)):
+        options.append("no kernel")
+    return f"These would work: {'; '.join(options)}." if options else "No single change fixes it."

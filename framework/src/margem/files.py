@@ -1,0 +1,88 @@
+"""Read text within the size limit, and write files whole or not at all."""
+
+import bz2
+import contextlib
+import gzip
+import lzma
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from margem import limits
+from margem.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+def suffix(path: PathLike) -> str:
+    """Return the format's suffix in lower case, looking past that of any compression."""
+    name = Path(Path(path).name.lower())
+    return (Path(name.stem) if name.suffix in _OPENERS else name).suffix
+
+
+def read_text(path: PathLike) -> str:
+    """Read UTF-8 text, decompressed if its name says so, with every line ending as `\\n`."""
+    what, remedy = f"bytes in {path}", "Split the file."
+    limits.check(os.path.getsize(path), limits.FILE_BYTES, what, remedy)
+    blocks, size = [], 0
+    try:
+        with _opener(path)(path, "rt", encoding="utf-8-sig") as stream:
+            while block := stream.read(2**24):
+                blocks.append(block)
+                size += len(block)
+                limits.check(size, limits.FILE_BYTES, what, remedy)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it again with that encoding") from error
+    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    return "".join(blocks)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8 text, compressed if its name says so."""
+    with replacing(path) as temporary, _opener(path)(temporary, "wb") as stream:
+        stream.write(text.encode())
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, and move it over `path` on success."""
+    check_output(path)
+    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device is not replaced.
+        yield Path(path)
+        return
+    target = Path(path).resolve()
+    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    try:
+        temporary.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        yield temporary
+        with open(temporary, "rb+") as stream:
+            os.fsync(stream.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_output(path: PathLike, *inputs: PathLike) -> None:
+    """Refuse, before any work is done, an output that has no folder or is one of the inputs."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder; name a file")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {target.parent} does not exist")
+    if target.is_file() and any(Path(p).exists() and target.samefile(p) for p in inputs):
+        raise InputError(f"{path} is both an input and the output; name another output")
+
+
+def _opener(path: PathLike) -> Callable[..., Any]:
+    return _OPENERS.get(Path(path).suffix.lower(), open)

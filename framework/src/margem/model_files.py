@@ -1,0 +1,52 @@
+"""What a model file holds: names, settings, learned state, and each part's plugin."""
+
+from typing import Any
+
+from margem import component
+from margem.composition import BASES, Composition, assemble, check
+from margem.errors import ModelFileError, PluginError
+from margem.problem import Problem
+from margem.registry import Registry
+
+
+def describe(registry: Registry, composition: Composition) -> dict[str, Any]:
+    """Record each component by its registered name, never by an import path."""
+    records: dict[str, Any] = {}
+    for kind, part in composition.components().items():
+        settings = {"seed": part.seed} if kind == "run" else component.values(part, "setting")
+        records[kind] = {"settings": settings, "learned": component.values(part, "learned")}
+        if kind in BASES:
+            name = composition.names.get(kind) or registry.name_of(kind, type(part))
+            if name is None:
+                raise ModelFileError(
+                    f"{composition.label(kind)} has no registered name, so a file could not find "
+                    "it again. Register it through a plugin (Registry.register), then save."
+                )
+            records[kind] |= {"name": name, "plugin": registry.plugin_of(kind, name)._asdict()}
+    return records
+
+
+def rebuild(registry: Registry, records: dict[str, Any]) -> tuple[Composition, dict[str, Any]]:
+    """Return the fitted composition that `describe` recorded, and its settings as keywords."""
+    names = {kind: records[kind]["name"] for kind in BASES if kind in records}
+    for kind, name in names.items():
+        if name not in registry.names(kind):
+            plugin = records[kind]["plugin"]
+            source = f"the plugin {plugin['name']!r}, which was registered by hand; register it"
+            if plugin["package"]:
+                source = (
+                    f"the plugin {plugin['name']!r} of the package {plugin['package']}; install it"
+                )
+            raise PluginError(f"its {kind} {name!r} comes from {source} and try again")
+    settings = {
+        f"{kind}__{name}": value
+        for kind, record in records.items()
+        for name, value in record["settings"].items()
+    }
+    composition = assemble(registry, names, settings)
+    check(registry, composition)
+    for kind, part in composition.components().items():
+        component.restore(part, records[kind]["learned"])
+        part.verify()
+    composition.learner.verify_against(Problem(composition))
+    return composition, settings

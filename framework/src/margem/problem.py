@@ -1,0 +1,309 @@
+"""The composed problem: all that a learner sees of a task."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from margem import sparse
+from margem.arrays import Floats, Ints, Matrix, Sparse
+from margem.constraints import Constraints
+from margem.errors import CompositionError, OracleError
+from margem.executors import Executor, Threads
+from margem.oracle import Oracle
+from margem.task import Example, Samples
+from margem.training_outputs import TrainingOutputs
+
+if TYPE_CHECKING:
+    from margem.composition import Composition
+
+Result = TypeVar("Result")
+
+
+class TimeIsUp(Exception):
+    """Raised through a learner's step when the time limit passes."""
+
+
+class Rival(NamedTuple):
+    """A wrong output. The true one beats it by `w · difference`, and should by `loss`."""
+
+    output: Any
+    difference: Sparse
+    loss: float
+
+
+class Rivals(NamedTuple):
+    """The rivals of a batch, for the examples that have one. No index repeats in a row."""
+
+    examples: Ints
+    differences: sparse.Rows
+    losses: Floats
+
+
+class Problem:
+    """A task, feature map, loss and oracle, on a set of examples.
+
+    Learners always maximise: for a cost task, differences come negated, so the weights are
+    still costs.
+    """
+
+    def __init__(
+        self,
+        composition: "Composition",
+        inputs: Sequence[Any] = (),
+        encoded: Sequence[Any] | None = None,
+        outputs: Sequence[Any] = (),
+        example_weights: Floats | None = None,
+    ) -> None:
+        self.task = composition.task
+        self.features = composition.features
+        self.loss = composition.loss
+        self.oracle = composition.oracle
+        self.kernel = composition.kernel
+        self.options = composition.problem
+        self.capabilities = composition.capabilities
+        self.seed = composition.run.seed
+        self.threads = Threads(composition.run.threads)
+        self.executor: Executor = composition.executor() or self.threads
+        self.inputs = inputs
+        self.outputs = outputs
+        self.example_weights = np.ones(len(outputs)) if example_weights is None else example_weights
+        self.size = self.features.size
+        self.sign = -1.0 if self.task.minimises else 1.0
+        self._negated = self.task.minimises != self.oracle.minimises
+        self.oracle_calls = 0
+        self.deadline = math.inf
+        self.hurried = False
+        if encoded is not None:
+            self.encoded = encoded
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the driver's executor and clock behind when sent to a worker."""
+        return vars(self) | {"executor": Threads(1), "threads": Threads(1), "deadline": math.inf}
+
+    # The data
+
+    @cached_property
+    def encoded(self) -> Sequence[Any]:
+        return self.features.encode(self.inputs)
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return [
+            Example(x, encoded, output, self.task.parts(x, output))
+            for x, encoded, output in zip(self.inputs, self.encoded, self.outputs, strict=True)
+        ]
+
+    @property
+    def rows(self) -> Matrix:
+        """The inputs as a matrix, where the task gives "samples"."""
+        return self.task.rows(self.inputs)
+
+    @property
+    def samples(self) -> Samples:
+        labels = np.asarray(self.outputs, np.int64)
+        return Samples(self.rows, labels, self.features.channels, self.example_weights)
+
+    @cached_property
+    def constraints(self) -> Constraints | None:
+        """What the feature map and the user ask of the weights, if anything."""
+        own, users = self.features.constraints(self), self.options.constraints(self.size)
+        both = own & users if own and users else own or users
+        if both and (clash := np.flatnonzero(both.lower > both.upper)).size:
+            raise CompositionError(f"weight {clash[0]} is pinned outside its allowed range")
+        return both
+
+    @cached_property
+    def searcher(self) -> Oracle:
+        """The oracle that finds rivals: the real one, unless `rivals="training"`."""
+        return TrainingOutputs.of(self) if self.options.rivals == "training" else self.oracle
+
+    def feasible(self, weights: Floats | float | None = None) -> Floats:
+        """Return new weights that satisfy the constraints, nearest to those given or to zero."""
+        start = np.full(self.size, weights, float) if weights is not None else np.zeros(self.size)
+        if self.constraints:
+            self.constraints.project(start)
+        return start
+
+    def random(self, *key: int) -> np.random.Generator:
+        """Return the generator for a key, such as (pass, example); the same on every run."""
+        return np.random.default_rng([self.seed, len(key), *key])
+
+    def subset(self, numbers: Iterable[int]) -> Self:
+        """Return the same problem, with the same constraints, on some of its examples."""
+        numbers = list(numbers)
+        part = copy.copy(self)
+        part.executor, part.threads, part.deadline = self.executor, self.threads, self.deadline
+        part.constraints, part.oracle_calls = self.constraints, 0
+        for name in ("inputs", "encoded", "outputs", "examples"):
+            whole = getattr(self, name)
+            setattr(part, name, [whole[number] for number in numbers])
+        part.example_weights = self.example_weights[numbers]
+        return part
+
+    # One example, for online learners
+
+    def rival(
+        self, number: int, weights: Floats, *, loss: bool = False, runner_up: bool = False
+    ) -> Rival | None:
+        """Return the oracle's output for an example, or None if that is the true one.
+
+        With `loss`, the search is loss-augmented. With `runner_up`, which needs "k-best", it
+        is for the best wrong output, and None means that there is no other.
+        """
+        self.count_calls(1)
+        example = self.examples[number]
+        return self.rival_of(
+            example, self.features.scores(example.encoded, weights), loss, runner_up
+        )
+
+    def rival_of(
+        self, example: Example, scores: Floats, loss: bool = False, runner_up: bool = False
+    ) -> Rival | None:
+        """Do the same from scores in the task's sense, which a learner may have altered."""
+        task, penalty = self.task, 0.0
+        if self._negated:
+            scores = -scores
+        if runner_up:
+            output = self.runner_up(example, scores)
+        elif loss and self.loss:
+            output, penalty = self.loss.search(self, example, scores)
+        else:
+            output = self.searcher.best(example.input, scores)
+        if task.same(output, example.output):
+            return None
+        return Rival(output, self.features.difference(task, example, output, self.sign), penalty)
+
+    def runner_up(self, example: Example, scores: Floats) -> Any:
+        """Return the best wrong output under scores in the oracle's sense, else the true one."""
+        for output in self.searcher.k_best(example.input, scores, 2):
+            if not self.task.same(output, example.output):
+                return output
+        return example.output
+
+    def perturb(self, x: Any, scores: Floats, sigma: float, random: np.random.Generator) -> Floats:
+        """Return noisy scores: positive costs times exp(sigma·noise), others plus sigma·noise."""
+        noise = sigma * self.task.noise(x, len(scores), random)
+        return scores * np.exp(noise) if "positive-costs" in self.capabilities else scores + noise
+
+    def count_calls(self, calls: int) -> None:
+        """Record oracle calls, and end the step here if the time limit has passed."""
+        self.oracle_calls += calls
+        if time.monotonic() > self.deadline:
+            raise TimeIsUp
+
+    # Batches, on threads or a cluster
+
+    def map(
+        self,
+        function: Callable[..., Result],
+        *arguments: Any,
+        numbers: Ints | None = None,
+        size: int | None = None,
+    ) -> list[Result]:
+        """Call `function(problem, chunk, *arguments)` on chunks of example numbers, in order.
+
+        The chunks do not depend on the thread count, so neither does a sum over the results.
+        """
+        numbers = np.arange(len(self)) if numbers is None else numbers
+        self.count_calls(len(numbers))
+        _ = self.examples if len(self.outputs) else self.encoded  # Build before threads share it.
+        size = size or min(max(1, -(-len(numbers) // 32)), 4096)
+        chunks = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        eager = "batched" in self.capabilities
+        return self.executor.map(function, self, chunks, *arguments, eager=eager)
+
+    def best_many(self, chunk: Ints, scores: Iterable[Floats]) -> Sequence[Any]:
+        """Return the best output of each input in a chunk, from scores in the task's sense."""
+        oriented = (-row for row in scores) if self._negated else scores
+        return self.oracle.best_many(self.inputs, chunk, oriented)
+
+    def predict(self, weights: Floats) -> Sequence[Any]:
+        """Return the best output of every input."""
+        results = self.map(_predict, weights)
+        if results and isinstance(results[0], np.ndarray):
+            return np.concatenate(results)
+        return [output for result in results for output in result]
+
+    def rivals(
+        self,
+        weights: Floats,
+        *,
+        loss: bool = False,
+        runner_up: bool = False,
+        numbers: Ints | None = None,
+    ) -> Rivals:
+        """Do as `rival` for every example, or for those in `numbers`."""
+        blocks = self.map(_rivals, weights, loss, runner_up, numbers=numbers)
+        examples, differences, losses = zip(*blocks, strict=True)
+        return Rivals(
+            np.concatenate(examples), sparse.concatenate(differences), np.concatenate(losses)
+        )
+
+    def summed_rivals(
+        self, weights: Floats, *, loss: bool = False, numbers: Ints | None = None
+    ) -> tuple[Floats, float, int]:
+        """Return the rivals' differences and losses, summed by example weight, and their count.
+
+        Each chunk is reduced where it runs, so little travels back from a cluster.
+        """
+        total, total_loss, count = np.zeros(self.size), 0.0, 0
+        for vector, chunk_loss, found in self.map(_summed, weights, loss, numbers=numbers):
+            sparse.add(total, *vector, 1.0)
+            total_loss, count = total_loss + chunk_loss, count + found
+        return total, total_loss, count
+
+    def score(self, outputs: Sequence[Any]) -> float:
+        """Rate an output for each example by the task's own measure. Higher is better."""
+        truth, found = (self.task.answers(self.inputs, side) for side in (self.outputs, outputs))
+        return self.task.score(self.inputs, truth, found, self.example_weights)
+
+
+def _predict(problem: Problem, chunk: Ints, weights: Floats) -> Sequence[Any]:
+    return problem.best_many(chunk, problem.features.scores_many(problem.encoded, chunk, weights))
+
+
+def _rivals(problem: Problem, chunk: Ints, weights: Floats, loss: bool, runner_up: bool) -> Rivals:
+    scores = problem.features.scores_many(problem.encoded, chunk, weights)
+    found = {
+        number: rival
+        for number, row in zip(chunk.tolist(), scores, strict=True)
+        if (rival := problem.rival_of(problem.examples[number], row, loss, runner_up))
+    }
+    rivals = Rivals(
+        np.array(list(found), np.int64),
+        sparse.stack([rival.difference for rival in found.values()]),
+        np.array([rival.loss for rival in found.values()], float),
+    )
+    if not runner_up and {"exact", "linear"} <= problem.capabilities:
+        _check_exact(rivals, weights)
+    return rivals
+
+
+def _check_exact(rivals: Rivals, weights: Floats) -> None:
+    starts, index, value = rivals.differences
+    row = np.repeat(np.arange(len(rivals.examples)), np.diff(starts))
+    terms, count = weights[index] * value, len(rivals.examples)
+    lead = np.bincount(row, terms, count) - rivals.losses
+    if (wrong := np.flatnonzero(lead > 1e-4 * (1 + np.bincount(row, abs(terms), count)))).size:
+        raise OracleError(
+            f"on example {rivals.examples[wrong[0]] + 1} the oracle's output is worse than the "
+            f"true one, by {lead[wrong[0]]:.3g}. Either the oracle is not exact, or the true "
+            "output is one that it cannot return."
+        )
+
+
+def _summed(
+    problem: Problem, chunk: Ints, weights: Floats, loss: bool
+) -> tuple[Sparse, float, int]:
+    examples, (starts, index, value), losses = _rivals(problem, chunk, weights, loss, False)
+    shares = problem.example_weights[examples]
+    total = sparse.stack([(index, value * np.repeat(shares, np.diff(starts)))]).row(0)
+    return total, float(shares @ losses), len(examples)

@@ -1,0 +1,122 @@
+"""Compiled arithmetic on vectors given as index and value arrays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from margem.arrays import Floats, Ints, Sparse
+from margem.compiling import compiled
+
+
+class Rows(NamedTuple):
+    """Vectors end to end, as in a CSR matrix: row r lies in `starts[r]:starts[r + 1]`."""
+
+    starts: Ints
+    indices: Ints
+    values: Floats
+
+    def row(self, number: int) -> Sparse:
+        span = slice(self.starts[number], self.starts[number + 1])
+        return self.indices[span], self.values[span]
+
+
+def from_dense(vector: Floats) -> Sparse:
+    """Keep the entries that are not zero."""
+    index = np.flatnonzero(vector)
+    return index, np.asarray(vector[index], np.float64)
+
+
+def to_dense(vector: Sparse, size: int) -> Floats:
+    return np.bincount(vector[0], vector[1], size).astype(np.float64, copy=False)
+
+
+def indicator(index: Ints | Sequence[int]) -> Sparse:
+    """Return the vector that counts each index once per occurrence."""
+    return np.ascontiguousarray(index, np.int64), np.ones(len(index))
+
+
+def stack(vectors: Sequence[Sparse]) -> Rows:
+    """Lay vectors end to end, each with its repeated indices summed and its zeros dropped."""
+    starts = np.cumsum([0, *(len(index) for index, _ in vectors)])
+    index = np.concatenate([np.empty(0, np.int64), *(index for index, _ in vectors)])
+    value = np.concatenate([np.empty(0), *(value for _, value in vectors)])
+    end = _compact_rows(starts, index, value)
+    return Rows(starts, index[:end], value[:end])
+
+
+def concatenate(blocks: Sequence[Rows]) -> Rows:
+    """Put blocks of rows one under another."""
+    lengths = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)])
+    return Rows(
+        np.cumsum(lengths),
+        np.concatenate([block.indices for block in blocks]),
+        np.concatenate([block.values for block in blocks]),
+    )
+
+
+@compiled
+def dot(weights: Floats, index: Ints, value: Floats) -> float:
+    total = 0.0
+    for k in range(len(index)):
+        total += weights[index[k]] * value[k]
+    return total
+
+
+@compiled
+def add(weights: Floats, index: Ints, value: Floats, scale: float) -> None:
+    """Do `weights += scale * vector` in place."""
+    for k in range(len(index)):
+        weights[index[k]] += scale * value[k]
+
+
+@compiled
+def subtract(index: Ints, value: Floats, other_index: Ints, other_value: Floats) -> Sparse:
+    """Return the first vector less the second, without the entries that cancel."""
+    first = len(index)
+    all_index = np.empty(first + len(other_index), np.int64)
+    all_value = np.empty(len(all_index))
+    for k in range(first):
+        all_index[k], all_value[k] = index[k], value[k]
+    for k in range(len(other_index)):
+        all_index[first + k], all_value[first + k] = other_index[k], -other_value[k]
+    end = _compact(all_index, all_value, 0, len(all_index), 0)
+    return all_index[:end], all_value[:end]
+
+
+@compiled
+def _compact_rows(starts: Ints, index: Ints, value: Floats) -> int:
+    begin = 0
+    for row in range(len(starts) - 1):
+        end = starts[row + 1]
+        starts[row + 1] = _compact(index, value, begin, end, starts[row])
+        begin = end
+    return starts[len(starts) - 1]
+
+
+@compiled
+def _compact(index: Ints, value: Floats, begin: int, end: int, target: int) -> int:
+    """Merge the entries in `begin:end` by hashing, move them down to `target`, return their end."""
+    mask = 7
+    while mask < 2 * (end - begin):
+        mask = 2 * mask + 1
+    places = np.empty(mask + 1, np.int64)
+    for slot in range(mask + 1):
+        places[slot] = -1
+    filled = target
+    for k in range(begin, end):
+        slot = ((index[k] * 2654435761) >> 15) & mask
+        while places[slot] >= 0 and index[places[slot]] != index[k]:
+            slot = (slot + 1) & mask
+        if places[slot] >= 0:
+            value[places[slot]] += value[k]
+        else:
+            places[slot] = filled
+            index[filled], value[filled] = index[k], value[k]
+            filled += 1
+    kept = target
+    for k in range(target, filled):
+        if value[k] != 0.0:
+            index[kept], value[kept] = index[k], value[k]
+            kept += 1
+    return kept

@@ -1,0 +1,103 @@
+"""The training loop that every learner shares: limits, validation, callbacks, checkpoints."""
+
+import copy
+import logging
+import math
+import time
+import warnings
+from collections.abc import Callable
+
+import attrs
+
+from margem import component
+from margem.checkpoints import Checkpoint, Progress
+from margem.composition import Composition
+from margem.errors import ConvergenceWarning
+from margem.learner import Report
+from margem.problem import Problem, TimeIsUp
+
+log = logging.getLogger("margem")
+
+INTERRUPTED = "interrupted"
+_CURVE = ("passes", "seconds", "mistakes", "margin", "objective", "gap", "validation")
+
+
+def train(
+    composition: Composition,
+    problem: Problem,
+    validate: Callable[[], float] | None = None,
+    max_passes: int | None = None,
+) -> Report:
+    """Step a started learner until it is done, and leave it holding its best result."""
+    learner, run = composition.learner, composition.run
+    checkpoint = Checkpoint(composition, problem) if run.checkpoint else None
+    progress = checkpoint.resume() if checkpoint else Progress()
+    report = progress.report
+    problem.oracle_calls = report.oracle_calls
+    began = time.monotonic() - report.seconds
+    problem.deadline = time.monotonic() + (run.time_limit or math.inf)
+    max_passes = max_passes or learner.max_passes
+    try:
+        while not (report.converged or report.reason or report.passes >= max_passes):
+            learner.step(problem, report)
+            report.passes += 1
+            report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
+            if validate:
+                _validate(composition, problem, progress, validate)
+            figures = {name: getattr(report, name) for name in _CURVE}
+            report.curve.append({name: at for name, at in figures.items() if at is not None})
+            log.debug("pass %s", report.curve[-1])
+            if checkpoint:
+                checkpoint.offer(progress)
+            if run.callback and run.callback(report) is True:
+                report.reason = report.reason or "stopped by the callback"
+            problem.count_calls(0)
+    except TimeIsUp:
+        problem.hurried = not report.converged
+        if not (report.converged or report.reason):
+            report.reason = f"reached the time limit of {run.time_limit:g} s"
+    except (KeyboardInterrupt, SystemError) as error:
+        # Ctrl-C inside a compiled call can surface as a SystemError.
+        if not isinstance(error.__cause__ or error, KeyboardInterrupt):
+            raise
+        problem.hurried, report.converged, report.reason = True, False, INTERRUPTED
+    problem.deadline = math.inf
+    learner.finish(problem, report)
+    _conclude(composition, progress, max_passes)
+    report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
+    if checkpoint and not problem.hurried:
+        checkpoint.remove()
+    return report
+
+
+def _validate(
+    composition: Composition, problem: Problem, progress: Progress, validate: Callable[[], float]
+) -> None:
+    """Score the current model, remember it if it is the best, and stop when patience runs out."""
+    report, learner = progress.report, composition.learner
+    learner.finish(problem, report)
+    report.validation = validate()
+    record = progress.best["report"] if progress.best else {"validation": -math.inf, "passes": 0}
+    tied = report.converged and report.validation == record["validation"]
+    if tied or report.validation > record["validation"]:
+        progress.best = {
+            "learned": copy.deepcopy(component.values(learner, "learned")),
+            "report": attrs.asdict(report, filter=attrs.filters.exclude("curve")),
+        }
+    elif report.passes - record["passes"] >= composition.run.patience:
+        report.reason = report.reason or "the validation score stopped improving"
+
+
+def _conclude(composition: Composition, progress: Progress, max_passes: int) -> None:
+    report, best = progress.report, progress.best
+    if not report.reason:
+        report.reason = "converged" if report.converged else f"reached max_passes={max_passes}"
+    if best and best["report"]["passes"] < report.passes:
+        component.restore(composition.learner, best["learned"])
+        for name in best["report"].keys() - {"reason", "passes"}:
+            setattr(report, name, best["report"][name])
+        report.details["best_pass"] = best["report"]["passes"]
+    elif "certified" in composition.capabilities and not report.converged:
+        gap = "" if report.gap is None else f", with a duality gap of {report.gap:.2g}"
+        message = f"{composition.label('learner')} did not converge: {report.reason}{gap}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,0 +1,1 @@
+"""Linear, polynomial, RBF, sigmoid, precomputed and joint kernels."""

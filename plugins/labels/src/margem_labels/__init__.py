@@ -1,0 +1,1 @@
+"""The classify, multilabel, sequence, matching and choice tasks."""

@@ -1,0 +1,35 @@
+"""What this package registers with margem. Each component is imported on first use."""
+
+import margem
+
+
+@margem.hookimpl
+def margem_tasks() -> dict[str, str]:
+    return {
+        "classify": "margem_labels.classify.task:Classify",
+        "multilabel": "margem_labels.multilabel.task:Multilabel",
+        "sequence": "margem_labels.sequence.task:Tagging",
+        "matching": "margem_labels.matching.task:Matching",
+        "choice": "margem_labels.choice.task:Choice",
+    }
+
+
+@margem.hookimpl
+def margem_feature_maps() -> dict[str, str]:
+    return {
+        "classes": "margem_labels.classify.features:ClassFeatures",
+        "labels": "margem_labels.multilabel.features:LabelFeatures",
+        "chain": "margem_labels.sequence.features:ChainFeatures",
+        "pairs": "margem_labels.matching.features:PairFeatures",
+        "candidates": "margem_labels.choice.features:CandidateFeatures",
+    }
+
+
+@margem.hookimpl
+def margem_oracles() -> dict[str, str]:
+    return {
+        "argmax": "margem_labels.argmax:Argmax",
+        "label-tree": "margem_labels.multilabel.oracle:LabelTree",
+        "viterbi": "margem_labels.sequence.viterbi:Viterbi",
+        "assignment": "margem_labels.matching.oracle:Assignment",
+    }

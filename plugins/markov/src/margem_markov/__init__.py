@@ -1,0 +1,1 @@
+"""Edge-Markov graphs: simulate them and learn their dynamics."""
