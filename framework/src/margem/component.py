@@ -14,6 +14,7 @@ from margem.errors import CompositionError
 CAPABILITIES = {
     "exact": "an oracle that finds the best output exactly",
     "k-best": "an oracle that can list the k best outputs, and so the runner-up",
+    "random": "an oracle that draws its output at random",
     "linear": "scores that are linear in the weights",
     "positive-costs": "costs that stay positive",
     "discounts": "a loss that can lower a cost below zero",

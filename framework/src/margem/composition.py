@@ -11,6 +11,7 @@ from margem.errors import CompositionError, PluginError, nearest
 from margem.executors import Executor
 from margem.features import FeatureMap
 from margem.kernel import Kernel
+from margem.kernel_features import KernelFeatures
 from margem.learner import Learner
 from margem.loss import Loss
 from margem.options import ProblemOptions, RunOptions
@@ -48,20 +49,32 @@ class Composition:
     names: dict[str, str]
     loss: Loss | None = None
     kernel: Kernel | None = None
+    lift: KernelFeatures | None = None
+    """The feature map's kernel form, unless the learner applies the kernel itself."""
     capabilities: frozenset[str] = frozenset()
 
+    @property
+    def feature_map(self) -> FeatureMap:
+        """The map that the learner sees."""
+        return self.lift or self.features
+
     def components(self) -> dict[str, Any]:
-        kinds = (*BASES, "problem", "run")
+        kinds = (*BASES, "lift", "problem", "run")
         return {kind: part for kind in kinds if (part := getattr(self, kind)) is not None}
 
     def label(self, kind: str) -> str:
         if kind not in BASES:
-            return f"the {kind} options"
+            return "the kernel" if kind == "lift" else f"the {kind} options"
         return f"{kind} {self.names.get(kind, type(getattr(self, kind)).__name__)!r}"
 
     def executor(self) -> Executor | None:
         """Return the executor that `cluster` asks for, if any."""
-        return self.run.cluster
+        cluster = self.run.cluster
+        if isinstance(cluster, str) or hasattr(cluster, "scatter"):
+            from margem.cluster import Cluster
+
+            return Cluster(cluster)
+        return cluster
 
     def owner(self, keyword: str) -> tuple[str, str]:
         """Return the kind of component that a keyword goes to, and the setting's name."""
@@ -95,9 +108,26 @@ def assemble(
         if choice is not None and kind != "task":
             parts[kind] = _instance(registry, kind, choice, task.presets)
     composition = Composition(**parts, problem=ProblemOptions(), run=RunOptions(), names=names)
+    # Whether there is a kernel form depends on the other settings, so its own come last.
+    last = {key for key in settings if key.rpartition("__")[2] in component.rules(KernelFeatures)}
+    _apply(composition, {key: value for key, value in settings.items() if key not in last})
+    composition = _lifted(composition)
+    _apply(composition, {key: settings[key] for key in last})
+    return composition
+
+
+def _apply(composition: Composition, settings: Mapping[str, Any]) -> None:
     for keyword, value in settings.items():
         kind, name = composition.owner(keyword)
         setattr(getattr(composition, kind), name, value)
+
+
+def _lifted(composition: Composition) -> Composition:
+    direct = "dual" in composition.learner.given() and "samples" in composition.task.given()
+    composition.lift = None
+    if composition.kernel and not direct:
+        composition.lift = KernelFeatures()
+        composition.lift.attach(composition)
     return composition
 
 
@@ -149,8 +179,6 @@ def _fault(composition: Composition) -> str | None:
         label, needs = composition.label(kind), set(part.needed())
         if part.structure not in (None, composition.task.structure):
             return f"{label} works on the {part.structure} structure, which {task} does not have"
-        if kind == "kernel" and not {"dual", "samples"} <= available:
-            needs.add("sites")
         for need in sorted(needs - available):
             return f"{label} needs {CAPABILITIES.get(need, need)}, which {task} lacks as composed"
         for other in given.keys() - {kind}:
@@ -162,17 +190,19 @@ def _fault(composition: Composition) -> str | None:
 
 def _alternatives(registry: Registry, composition: Composition) -> str:
     """List the single changes that would make a composition work."""
+
+    def works(**change: Any) -> bool:
+        return not _fault(_lifted(attrs.evolve(composition, **change)))
+
     options = []
     for kind in ("learner", "oracle", "loss", "features"):
         names = [
             name
             for name, found in registry.usable(kind).items()
-            if not _fault(
-                attrs.evolve(composition, **{kind: found(**composition.task.presets.get(name, {}))})
-            )
+            if works(**{kind: found(**composition.task.presets.get(name, {}))})
         ]
         if names:
             options.append(f"{kind} {', '.join(names)}")
-    if composition.kernel and not _fault(attrs.evolve(composition, kernel=None)):
+    if composition.kernel and works(kernel=None):
         options.append("no kernel")
     return f"These would work: {'; '.join(options)}." if options else "No single change fixes it."

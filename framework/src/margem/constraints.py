@@ -57,6 +57,16 @@ class Constraints:
             np.concatenate([self.equal, other.equal]),
         )
 
+    def widened(self, size: int, lower: float = -np.inf) -> "Constraints":
+        """Return the same constraints on a longer vector, whose new weights have one bound."""
+        more = (0, size - len(self.lower))
+        return attrs.evolve(
+            self,
+            lower=np.pad(self.lower, more, constant_values=lower),
+            upper=np.pad(self.upper, more, constant_values=np.inf),
+            rows=np.pad(self.rows, ((0, 0), more)),
+        )
+
     @cached_property
     def pinned(self) -> np.ndarray:
         """A mask of the pinned weights."""

@@ -291,7 +291,7 @@ def _training_problem(
     composition: Composition, data: Data, sample_weight: Any, fresh: bool, classes: Any = None
 ) -> Problem:
     """Check the examples; if `fresh`, fit the task and the feature map to them."""
-    task, features = composition.task, composition.features
+    task, features = composition.task, composition.feature_map
     if data.y is None:
         raise InputError("training requires y to be passed, but the target y is None")
     if fresh:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from margem.arrays import Floats, Ints
 from margem.component import Component
 
@@ -27,6 +29,10 @@ class Oracle(Component):
     ) -> Sequence[Any]:
         """Return the best output of each input numbered in `chunk`."""
         return [self.best(inputs[i], row) for i, row in zip(chunk.tolist(), scores, strict=True)]
+
+    def sample(self, x: Any, scores: Floats, random: np.random.Generator) -> Any:
+        """Draw an output, if this is a simulator, which gives "random"; else return the best."""
+        return self.best(x, scores)
 
     def k_best(self, x: Any, scores: Floats, k: int) -> Sequence[Any]:
         """Return up to k distinct outputs, best first. Required to give "k-best"."""

@@ -1,6 +1,5 @@
 """The composed problem: all that a learner sees of a task."""
 
-import copy
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +19,7 @@ from margem.training_outputs import TrainingOutputs
 
 if TYPE_CHECKING:
     from margem.composition import Composition
+    from margem.features import FeatureMap
 
 Result = TypeVar("Result")
 
@@ -60,7 +60,7 @@ class Problem:
         example_weights: Floats | None = None,
     ) -> None:
         self.task = composition.task
-        self.features = composition.features
+        self.features = composition.feature_map
         self.loss = composition.loss
         self.oracle = composition.oracle
         self.kernel = composition.kernel
@@ -139,14 +139,26 @@ class Problem:
     def subset(self, numbers: Iterable[int]) -> Self:
         """Return the same problem, with the same constraints, on some of its examples."""
         numbers = list(numbers)
-        part = copy.copy(self)
-        part.executor, part.threads, part.deadline = self.executor, self.threads, self.deadline
+        part = self._copy()
         part.constraints, part.oracle_calls = self.constraints, 0
         for name in ("inputs", "encoded", "outputs", "examples"):
             whole = getattr(self, name)
             setattr(part, name, [whole[number] for number in numbers])
         part.example_weights = self.example_weights[numbers]
         return part
+
+    def under(self, features: "FeatureMap", encoded: Sequence[Any]) -> Self:
+        """Return the same examples under another feature map."""
+        other = self._copy()
+        for name in ("examples", "constraints"):
+            vars(other).pop(name, None)
+        other.features, other.encoded, other.size = features, encoded, features.size
+        return other
+
+    def _copy(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     # One example, for online learners
 
@@ -180,6 +192,16 @@ class Problem:
         if task.same(output, example.output):
             return None
         return Rival(output, self.features.difference(task, example, output, self.sign), penalty)
+
+    def draw(self, number: int, weights: Floats, random: np.random.Generator) -> Rival | None:
+        """Do as `rival` with an oracle that may be a simulator. None is a hit."""
+        self.count_calls(1)
+        example = self.examples[number]
+        scores = self.features.scores(example.encoded, weights)
+        output = self.searcher.sample(example.input, -scores if self._negated else scores, random)
+        if self.task.same(output, example.output):
+            return None
+        return Rival(output, self.features.difference(self.task, example, output, self.sign), 0.0)
 
     def runner_up(self, example: Example, scores: Floats) -> Any:
         """Return the best wrong output under scores in the oracle's sense, else the true one."""
