@@ -73,7 +73,9 @@ class KernelFeatures(FeatureMap):
         encoded = self.encode_base(self.base.fit(task, inputs, outputs))
         self.channels = self.base.channels
         sites = [self.base.sites(x.encoded) for x in encoded]
-        pinned = np.isin(np.arange(sites[0].shape[1] * self.channels), [*self.options.pinned or ()])
+        pinned = np.isin(
+            np.arange(sites[0].shape[1] * self.channels), list(self.options.pinned or ())
+        )
         self.columns = np.flatnonzero(~pinned.reshape(-1, self.channels).all(axis=1))
         rows = self._used(_stack(sites))
         self.kernel.fit(rows)
