@@ -5,13 +5,19 @@ from typing import TYPE_CHECKING
 import margem
 
 if TYPE_CHECKING:
+    from margem_planning.errors import CycleError as CycleError
+    from margem_planning.errors import NegativeCycleError as NegativeCycleError
     from margem_planning.errors import NoPathError as NoPathError
     from margem_planning.grid import Grid as Grid
+    from margem_planning.network import Network as Network
+    from margem_planning.trip import Trip as Trip
 else:
     __all__, __getattr__, __dir__ = margem.lazy_names(
         __name__,
         {
-            "errors": "NoPathError",
+            "errors": "CycleError NegativeCycleError NoPathError",
             "grid": "Grid",
+            "network": "Network",
+            "trip": "Trip",
         },
     )
