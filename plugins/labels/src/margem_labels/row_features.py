@@ -1,0 +1,99 @@
+"""One row of features, scored once for each class or label."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from margem import FeatureMap, Floats, Ints, Matrix, Sparse, compiled, learned, limits
+from margem_labels.matrices import Rows, SparseRow, stacked
+
+
+class RowFeatures(FeatureMap):
+    """Channel c scores `row @ W[:, c] + b[c]`. The weights are W, row by row, and then b."""
+
+    gives = {"linear", "sites"}
+
+    width: int = learned(0)
+    """The columns of a row."""
+
+    def lay_out(self, inputs: Sequence[Any], channels: int) -> None:
+        self.width, self.channels = stacked(inputs).shape[1], channels
+        self.size = (self.width + 1) * channels
+        limits.check(self.size, limits.ARRAY_VALUES, "weights", "Use fewer columns or labels.")
+
+    def split(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return W and b."""
+        table = weights[: (self.width + 1) * self.channels].reshape(-1, self.channels)
+        return table[:-1], table[-1]
+
+    def scores(self, x: Any, weights: Floats) -> Floats:
+        return _scores(*self._vector(x), weights, self.width, self.channels)
+
+    def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Any:
+        if isinstance(encoded, Rows):
+            block = encoded.matrix[chunk]
+        else:
+            block = stacked([encoded[number] for number in chunk.tolist()])
+        table, bias = self.split(weights)
+        return block @ table + bias
+
+    def features(self, x: Any, parts: Sparse) -> Sparse:
+        return _features(*self._vector(x), *parts, self.width, self.channels)
+
+    def sites(self, x: Any) -> Matrix:
+        return stacked([x])
+
+    def attributes(self, weights: Floats) -> dict[str, Any]:
+        table, bias = self.split(weights)
+        return {"coef_": table.T, "intercept_": bias}
+
+    def verify(self) -> None:
+        whole = all(type(count) is int and count > 0 for count in (self.width, self.channels))
+        if not whole or self.size < (self.width + 1) * self.channels:
+            raise ValueError("the features do not fit their weights")
+
+    def _vector(self, x: Any) -> Sparse:
+        row = (x.columns, x.values) if isinstance(x, SparseRow) else (self._every_column, x)
+        if (x.width if isinstance(x, SparseRow) else len(x)) != self.width:
+            raise ValueError("the row does not fit the features")
+        return row
+
+    @cached_property
+    def _every_column(self) -> Ints:
+        return np.arange(self.width)
+
+
+@compiled
+def _scores(columns: Ints, values: Floats, weights: Floats, width: int, channels: int) -> Floats:
+    scores = np.empty(channels)
+    for channel in range(channels):
+        scores[channel] = weights[width * channels + channel]
+    for k in range(len(columns)):
+        value, row = values[k], weights[columns[k] * channels :]
+        for channel in range(channels):
+            scores[channel] += value * row[channel]
+    return scores
+
+
+@compiled
+def _features(
+    columns: Ints, values: Floats, parts: Ints, amounts: Floats, width: int, channels: int
+) -> Sparse:
+    """Place the row and a 1 for the bias in the channel of each part. Later parts are skipped."""
+    index = np.empty(len(parts) * (len(columns) + 1), np.int64)
+    value = np.empty(len(index))
+    end = 0
+    for p in range(len(parts)):
+        if parts[p] < channels:
+            for k in range(len(columns)):
+                if values[k] != 0.0:
+                    index[end], value[end] = (
+                        columns[k] * channels + parts[p],
+                        amounts[p] * values[k],
+                    )
+                    end += 1
+            index[end], value[end] = width * channels + parts[p], amounts[p]
+            end += 1
+    return index[:end], value[:end]
