@@ -1,16 +1,29 @@
 """The contract of a kernel: inner products between rows, in blocks that fit in memory."""
 
+from collections.abc import Callable
+from typing import Any, ClassVar
+
 import numpy as np
 
-from margem.arrays import Floats, Matrix
+from margem.arrays import Floats, Ints, Matrix
 from margem.component import Component
 from margem.executors import Threads
 
-_BLOCK = 512
+# A tile of this many entries stays in a core's cache. Each thread holds one at a time.
+_TILE = 2**17
+_TILE_WIDTH = 512
+_TILES_PER_BAND = 8
 
 
 class Kernel(Component):
-    """A kernel needs only `matrix`. Rows come as float arrays or CSR matrices."""
+    """A kernel needs only `matrix`. Rows come as float arrays or CSR matrices.
+
+    A fast kernel also overrides `prepare` and `against`, so that what depends on one row alone
+    is computed once.
+    """
+
+    linear: ClassVar[bool] = False
+    """Whether this is the plain inner product, which a learner may fold into its weights."""
 
     def fit(self, rows: Matrix, weights: Floats | None = None) -> None:
         """Settle any setting that depends on the training rows, such as an automatic width."""
@@ -24,15 +37,56 @@ class Kernel(Component):
         blocks = (rows[start : start + 64] for start in range(0, rows.shape[0], 64))
         return np.concatenate([np.diagonal(self.matrix(block, block)) for block in blocks])
 
+    def basis(self, rows: Matrix, numbers: Ints | None = None) -> Matrix:
+        """Return some training rows, or all, as the right side of `matrix` takes them.
+
+        Only a precomputed kernel changes them: it knows a training row by its number.
+        """
+        return rows if numbers is None else rows[numbers]
+
+    def definite(self) -> bool:
+        """Say whether the kernel is known to be positive semidefinite. If not, learners test it."""
+        return False
+
     def expand(self, rows: Matrix, basis: Matrix, coefficients: Floats, threads: Threads) -> Floats:
         """Return `matrix(rows, basis) @ coefficients` without holding the whole matrix."""
+        return self.accumulate(self.prepare(rows), self.prepare(basis), coefficients, threads)
 
-        def band(start: int) -> Floats:
-            block = rows[start : start + _BLOCK]
-            total = np.zeros((block.shape[0], *coefficients.shape[1:]))
-            for first in range(0, basis.shape[0], _BLOCK):
-                span = slice(first, first + _BLOCK)
-                total += self.matrix(block, basis[span]) @ coefficients[span]
-            return total
+    # The fast path
 
-        return np.concatenate(threads.each(band, range(0, rows.shape[0], _BLOCK)))
+    def prepare(self, rows: Matrix, rough: bool = False) -> Any:
+        """Return rows in any form that has `shape` and can be indexed by a slice or by numbers.
+
+        With `rough`, the kernel may work in single precision, and says how well in `rounding`.
+        """
+        return rows
+
+    def rounding(self, rows: Any) -> float:
+        """Bound the error of one value between prepared rows that are no larger than these."""
+        return 0.0
+
+    def against(self, basis: Any) -> Callable[[Any], np.ndarray]:
+        """Return the function from prepared rows to their matrix against a prepared basis."""
+        return lambda rows: np.asarray(self.matrix(rows, basis), float)
+
+    def accumulate(self, rows: Any, basis: Any, coefficients: Floats, threads: Threads) -> Floats:
+        """Do as `expand` on prepared rows: tile by tile, in an order that threads do not change."""
+        count, size = rows.shape[0], basis.shape[0]
+        total = np.zeros((count, *coefficients.shape[1:]))
+        width = max(_TILE_WIDTH, _TILE // max(count, 1))
+        height = _TILE // max(min(width, size), 64)
+        bands = -(-count // (height * _TILES_PER_BAND))
+        bands += bands % 2 * (count > 2 * height)
+
+        def add(band: int) -> None:
+            end = count * (band + 1) // bands
+            for first in range(0, size, width):
+                matrix = self.against(basis[first : first + width])
+                factors = coefficients[first : first + width]
+                for start in range(count * band // bands, end, height):
+                    span = slice(start, min(start + height, end))
+                    tile = matrix(rows[span])
+                    total[span] += tile @ factors.astype(tile.dtype, copy=False)
+
+        threads.each(add, range(bands))
+        return total
