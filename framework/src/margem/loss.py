@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Loss(Component):
-    """A loss that adds up over parts needs only `penalties`; any other overrides `search`.
+    """A loss that adds up over parts needs only `penalties`; any other, the other two methods.
 
     The loss of an output is the total penalty of its parts less that of the true output's.
     """
@@ -22,6 +22,11 @@ class Loss(Component):
     def penalties(self, task: Task, example: Example, count: int) -> Floats:
         """Return the penalty for using each of the first `count` parts."""
         raise NotImplementedError
+
+    def value(self, task: Task, example: Example, output: Any, n_parts: int) -> float:
+        """Return the loss of an output."""
+        penalties = self.penalties(task, example, task.counted(example.input, n_parts))
+        return _excess(penalties, *task.parts(example.input, output), *example.parts)
 
     def search(self, problem: "Problem", example: Example, scores: Floats) -> tuple[Any, float]:
         """Return the output with the best score plus loss (or cost less loss), and its loss.

@@ -139,9 +139,11 @@ class Model:
 
     # Using
 
-    def problem(self, X: Any) -> Problem:
-        """Return the fitted components on new inputs."""
+    def problem(self, X: Any, y: Any = None) -> Problem:
+        """Return the fitted components on new inputs, and on their outputs if `y` is given."""
         composition = self._fitted()
+        if y is not None:
+            return _training_problem(composition, Data(X, y), None, fresh=False)
         return Problem(composition, composition.task.inputs(_as_data(X).X))
 
     def predict(self, X: Any) -> Any:

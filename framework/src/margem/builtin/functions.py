@@ -13,7 +13,6 @@ from margem.features import FeatureMap
 from margem.loss import Loss
 from margem.model import Model, compose
 from margem.oracle import Oracle
-from margem.problem import Problem
 from margem.task import Example, Task
 
 
@@ -92,8 +91,9 @@ class FunctionOracle(Oracle):
 
 
 class FunctionLoss(Loss):
-    def search(self, problem: Problem, example: Example, scores: Floats) -> tuple[Any, float]:
-        oracle: Any = problem.oracle
-        task: Any = problem.task
-        output = oracle.search(example.input, scores, example.output)
-        return output, float(task.loss_value(example.output, output))
+    def value(self, task: Any, example: Example, output: Any, n_parts: int) -> float:
+        return float(task.loss_value(example.output, output))
+
+    def search(self, problem: Any, example: Example, scores: Floats) -> tuple[Any, float]:
+        output = problem.oracle.search(example.input, scores, example.output)
+        return output, self.value(problem.task, example, output, len(scores))

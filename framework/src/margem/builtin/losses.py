@@ -71,6 +71,9 @@ class ZeroOne(Loss):
 
     needs = {"k-best"}
 
+    def value(self, task: Task, example: Example, output: Any, n_parts: int) -> float:
+        return float(not task.same(output, example.output))
+
     def search(self, problem: Problem, example: Example, scores: Floats) -> tuple[Any, float]:
         output = problem.runner_up(example, scores)
         parts = problem.task.parts(example.input, output)
