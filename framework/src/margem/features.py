@@ -70,6 +70,14 @@ class FeatureMap(Component):
         """Return what the weights must satisfy. A map that does so gives "constraints"."""
         return None
 
+    def natural_start(self, problem: "Problem") -> Floats | None:
+        """Return weights to start from where zero would be a poor start."""
+        return None
+
+    def natural_rate(self, problem: "Problem") -> float:
+        """Return a step size that suits the units of the features."""
+        return 1.0
+
     def attributes(self, weights: Floats) -> dict[str, Any]:
         """Lay the weights out as the model's `coef_`, `intercept_` and the like."""
         return {"coef_": weights}

@@ -194,14 +194,15 @@ class Problem:
         return Rival(output, self.features.difference(task, example, output, self.sign), penalty)
 
     def draw(self, number: int, weights: Floats, random: np.random.Generator) -> Rival | None:
-        """Do as `rival` with an oracle that may be a simulator. None is a hit."""
+        """Do as `rival` with an oracle that may be a simulator. None is a hit: equal features."""
         self.count_calls(1)
         example = self.examples[number]
         scores = self.features.scores(example.encoded, weights)
         output = self.searcher.sample(example.input, -scores if self._negated else scores, random)
         if self.task.same(output, example.output):
             return None
-        return Rival(output, self.features.difference(self.task, example, output, self.sign), 0.0)
+        difference = self.features.difference(self.task, example, output, self.sign)
+        return Rival(output, difference, 0.0) if len(difference[0]) else None
 
     def runner_up(self, example: Example, scores: Floats) -> Any:
         """Return the best wrong output under scores in the oracle's sense, else the true one."""
@@ -245,6 +246,11 @@ class Problem:
     def best_many(self, chunk: Ints, scores: Iterable[Floats]) -> Sequence[Any]:
         """Return the best output of each input in a chunk, from scores in the task's sense."""
         oriented = (-row for row in scores) if self._negated else scores
+        if "random" in self.capabilities:
+            return [
+                self.oracle.sample(self.inputs[number], row, self.random(number, 0, 0))
+                for number, row in zip(chunk.tolist(), oriented, strict=True)
+            ]
         return self.oracle.best_many(self.inputs, chunk, oriented)
 
     def predict(self, weights: Floats) -> Sequence[Any]:
