@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -11,6 +12,9 @@ Result = TypeVar("Result")
 
 # Examples quicker than this mostly hold the interpreter lock, so threads would slow them down.
 _WORTH_A_THREAD = 150e-6
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 class Executor(Protocol):
@@ -38,13 +42,25 @@ class Threads:
         affinity = getattr(os, "sched_getaffinity", None)
         self.count = count or (len(affinity(0)) if affinity else os.cpu_count() or 1)
 
+    def __enter__(self) -> None:
+        """Keep BLAS on one thread inside, since its own threads would fight these."""
+        with _blas_lock:
+            blas = _blas("scipy.linalg" in sys.modules)
+            _blas_limits.append(None if _blas_limits else blas.limit(limits=1, user_api="blas"))
+
+    def __exit__(self, *error: object) -> None:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()
+
     def each(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """Call `function` on each item, side by side."""
         items = list(items)
         if self._serial(items):
             return [function(item) for item in items]
         pool = _pool(self.count, os.getpid())
-        return _gather([pool.submit(function, item) for item in items])
+        with self:
+            return _gather([pool.submit(function, item) for item in items])
 
     def map(
         self,
@@ -60,14 +76,23 @@ class Threads:
         if eager or self._serial(chunks):
             return self.each(call, chunks)
         pool = _pool(self.count, os.getpid())
-        first = pool.submit(call, chunks[0])
-        if wait([first], _WORTH_A_THREAD * (1 + len(chunks[0]))).done:
-            return [first.result(), *map(call, chunks[1:])]
-        return _gather([first, *(pool.submit(call, chunk) for chunk in chunks[1:])])
+        with self:
+            first = pool.submit(call, chunks[0])
+            if wait([first], _WORTH_A_THREAD * (1 + len(chunks[0]))).done:
+                return [first.result(), *map(call, chunks[1:])]
+            return _gather([first, *(pool.submit(call, chunk) for chunk in chunks[1:])])
 
     def _serial(self, items: Sequence[Any]) -> bool:
         nested = threading.current_thread().name.startswith("margem-pool")
         return self.count == 1 or len(items) < 2 or nested
+
+
+@functools.cache
+def _blas(with_scipy: bool) -> Any:
+    """Find the BLAS libraries; again once SciPy has loaded its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @functools.cache

@@ -51,7 +51,8 @@ class Learner(Component):
 
     needs = {"linear"}
 
-    max_passes: int = setting(100, "Stop after this many passes.", low=1)
+    max_passes: int | None = setting(100, "Stop after this many passes.", low=1)
+    """A learner whose default is None must stop by itself."""
 
     weights: Floats = learned()
 

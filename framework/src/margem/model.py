@@ -306,7 +306,7 @@ def _training_problem(
             f"training needs at least one input and an output for each, "
             f"but got {len(inputs)} inputs and {len(outputs)} outputs"
         )
-    weights = task.example_weights(outputs, _sample_weights(sample_weight, inputs))
+    weights = _sample_weights(sample_weight, inputs)
     encoded = features.fit(task, inputs, outputs) if fresh else features.encode(inputs)
     return Problem(composition, inputs, encoded, outputs, weights)
 

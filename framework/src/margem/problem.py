@@ -57,7 +57,7 @@ class Problem:
         inputs: Sequence[Any] = (),
         encoded: Sequence[Any] | None = None,
         outputs: Sequence[Any] = (),
-        example_weights: Floats | None = None,
+        sample_weights: Floats | None = None,
     ) -> None:
         self.task = composition.task
         self.features = composition.feature_map
@@ -71,7 +71,11 @@ class Problem:
         self.executor: Executor = composition.executor() or self.threads
         self.inputs = inputs
         self.outputs = outputs
-        self.example_weights = np.ones(len(outputs)) if example_weights is None else example_weights
+        self.sample_weights = np.ones(len(outputs)) if sample_weights is None else sample_weights
+        self.example_weights = self.sample_weights
+        """The user's `sample_weights`, times any class weights."""
+        if len(outputs):
+            self.example_weights = self.task.example_weights(outputs, self.sample_weights)
         self.size = self.features.size
         self.sign = -1.0 if self.task.minimises else 1.0
         self._negated = self.task.minimises != self.oracle.minimises
@@ -144,6 +148,7 @@ class Problem:
         for name in ("inputs", "encoded", "outputs", "examples"):
             whole = getattr(self, name)
             setattr(part, name, [whole[number] for number in numbers])
+        part.sample_weights = self.sample_weights[numbers]
         part.example_weights = self.example_weights[numbers]
         return part
 
@@ -168,7 +173,7 @@ class Problem:
         """Return the oracle's output for an example, or None if that is the true one.
 
         With `loss`, the search is loss-augmented. With `runner_up`, which needs "k-best", it
-        is for the best wrong output, and None means that there is no other.
+        is for the best output with other features, and None means that there is none.
         """
         self.count_calls(1)
         example = self.examples[number]
@@ -184,8 +189,8 @@ class Problem:
         if self._negated:
             scores = -scores
         if runner_up:
-            output = self.runner_up(example, scores)
-        elif loss and self.loss:
+            return self._nearest_rival(example, scores)
+        if loss and self.loss:
             output, penalty = self.loss.search(self, example, scores)
         else:
             output = self.searcher.best(example.input, scores)
@@ -204,12 +209,19 @@ class Problem:
         difference = self.features.difference(self.task, example, output, self.sign)
         return Rival(output, difference, 0.0) if len(difference[0]) else None
 
-    def runner_up(self, example: Example, scores: Floats) -> Any:
-        """Return the best wrong output under scores in the oracle's sense, else the true one."""
-        for output in self.searcher.k_best(example.input, scores, 2):
-            if not self.task.same(output, example.output):
-                return output
-        return example.output
+    def _nearest_rival(self, example: Example, scores: Floats) -> Rival | None:
+        """Look past outputs with the true one's features, which no weights could tell from it."""
+        seen = 0
+        for k in (2, 8, 32):
+            outputs = self.searcher.k_best(example.input, scores, k)
+            for output in outputs[seen:]:
+                if not self.task.same(output, example.output):
+                    difference = self.features.difference(self.task, example, output, self.sign)
+                    if len(sparse.merged(*difference)[0]):
+                        return Rival(output, difference, 0.0)
+            if (seen := len(outputs)) < k:
+                break
+        return None
 
     def perturb(self, x: Any, scores: Floats, sigma: float, random: np.random.Generator) -> Floats:
         """Return noisy scores: positive costs times exp(sigma·noise), others plus sigma·noise."""
@@ -333,5 +345,5 @@ def _summed(
 ) -> tuple[Sparse, float, int]:
     examples, (starts, index, value), losses = _rivals(problem, chunk, weights, loss, False)
     shares = problem.example_weights[examples]
-    total = sparse.stack([(index, value * np.repeat(shares, np.diff(starts)))]).row(0)
+    total = sparse.merged(index, value * np.repeat(shares, np.diff(starts)))
     return total, float(shares @ losses), len(examples)

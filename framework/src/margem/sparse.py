@@ -84,6 +84,11 @@ def subtract(index: Ints, value: Floats, other_index: Ints, other_value: Floats)
     return all_index[:end], all_value[:end]
 
 
+def merged(index: Ints, value: Floats) -> Sparse:
+    """Return a vector with its repeated indices summed and its zeros dropped."""
+    return subtract(index, value, index[:0], value[:0])
+
+
 @compiled
 def _compact_rows(starts: Ints, index: Ints, value: Floats) -> int:
     begin = 0

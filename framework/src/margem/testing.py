@@ -78,10 +78,11 @@ def check_oracle_with_loss(case: Case) -> None:
 
 
 def check_runner_up(case: Case) -> None:
-    """An oracle that gives "k-best" finds the best output other than the true one."""
+    """An oracle that gives "k-best" finds the best output with other features."""
     problem = case.problem
     for number, example, weights, gains, outputs in _trials(case):
-        wrong = [not problem.task.same(output, example.output) for output in outputs]
+        differences = (problem.features.difference(problem.task, example, y, 1) for y in outputs)
+        wrong = [len(sparse.merged(*difference)[0]) > 0 for difference in differences]
         rival = problem.rival(number, weights, runner_up=True)
         assert bool(rival) == any(wrong), "k_best misses an output, or makes one up"
         if rival:

@@ -36,9 +36,9 @@ def train(
     problem.oracle_calls = report.oracle_calls
     began = time.monotonic() - report.seconds
     problem.deadline = time.monotonic() + (run.time_limit or math.inf)
-    max_passes = max_passes or learner.max_passes
+    most = max_passes or learner.max_passes or math.inf
     try:
-        while not (report.converged or report.reason or report.passes >= max_passes):
+        while not (report.converged or report.reason or report.passes >= most):
             learner.step(problem, report)
             report.passes += 1
             report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
@@ -63,7 +63,7 @@ def train(
         problem.hurried, report.converged, report.reason = True, False, INTERRUPTED
     problem.deadline = math.inf
     learner.finish(problem, report)
-    _conclude(composition, progress, max_passes)
+    _conclude(composition, progress)
     report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
     if checkpoint and not problem.hurried:
         checkpoint.remove()
@@ -88,10 +88,10 @@ def _validate(
         report.reason = report.reason or "the validation score stopped improving"
 
 
-def _conclude(composition: Composition, progress: Progress, max_passes: int) -> None:
+def _conclude(composition: Composition, progress: Progress) -> None:
     report, best = progress.report, progress.best
     if not report.reason:
-        report.reason = "converged" if report.converged else f"reached max_passes={max_passes}"
+        report.reason = "converged" if report.converged else f"reached max_passes={report.passes}"
     if best and best["report"]["passes"] < report.passes:
         component.restore(composition.learner, best["learned"])
         for name in best["report"].keys() - {"reason", "passes"}:

@@ -23,7 +23,7 @@ class PassiveAggressive(margem.Learner):
         report.mistakes = 0
         for number in problem.random(report.passes).permutation(len(problem)):
             if rival := problem.rival(number, self.latest, loss=True):
-                index, value = sparse.stack([rival.difference]).row(0)
+                index, value = sparse.merged(*rival.difference)
                 shortfall = rival.loss - sparse.dot(self.latest, index, value)
                 if shortfall > 1e-9 and len(index):
                     longest = self.C * problem.example_weights[number]

@@ -75,7 +75,9 @@ class ZeroOne(Loss):
         return float(not task.same(output, example.output))
 
     def search(self, problem: Problem, example: Example, scores: Floats) -> tuple[Any, float]:
-        output = problem.runner_up(example, scores)
+        best_two = problem.searcher.k_best(example.input, scores, 2)
+        wrong = (output for output in best_two if not problem.task.same(output, example.output))
+        output = next(wrong, example.output)
         parts = problem.task.parts(example.input, output)
         lead = sparse.dot(scores, *sparse.subtract(*example.parts, *parts))
         lead = -lead if problem.oracle.minimises else lead
