@@ -1,6 +1,7 @@
 """Read text within the size limit, and write files whole or not at all."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import lzma
@@ -26,22 +27,43 @@ def suffix(path: PathLike) -> str:
     return (Path(name.stem) if name.suffix in _OPENERS else name).suffix
 
 
-def read_text(path: PathLike) -> str:
-    """Read UTF-8 text, decompressed if its name says so, with every line ending as `\\n`."""
+def read_bytes(path: PathLike) -> bytes:
+    """Read a whole file, decompressed if its name says so."""
     what, remedy = f"bytes in {path}", "Split the file."
-    limits.check(os.path.getsize(path), limits.FILE_BYTES, what, remedy)
+    limits.check(stored := os.path.getsize(path), limits.FILE_BYTES, what, remedy)
     blocks, size = [], 0
     try:
-        with _opener(path)(path, "rt", encoding="utf-8-sig") as stream:
-            while block := stream.read(2**24):
+        with _opener(path)(path, "rb") as stream:
+            while block := stream.read(max(stored, 2**20) if not blocks else 2**24):
                 blocks.append(block)
                 size += len(block)
                 limits.check(size, limits.FILE_BYTES, what, remedy)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it again with that encoding") from error
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
-    return "".join(blocks)
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path} cannot be read: {reason}") from error
+    return b"".join(blocks)
+
+
+def read_text(path: PathLike) -> str:
+    """Read UTF-8 text, decompressed if its name says so, with every line ending as `\\n`."""
+    return read_utf8(path).decode()
+
+
+def read_utf8(path: PathLike) -> bytes:
+    """Do as `read_text`, but leave the checked text as bytes, for a parser that takes them."""
+    content = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    place = content.find(b"\0")  # UTF-16 without its mark is otherwise valid UTF-8.
+    try:
+        if not content.isascii():
+            content.decode()
+    except UnicodeDecodeError as error:
+        place = error.start
+    if place >= 0:
+        line = content.count(b"\n", 0, place) + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save it with that encoding")
+    return content
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -1,0 +1,173 @@
+"""Build one grid from the layer files of a MAP."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from margem import InputError, tables
+from margem_planning.formats.layers import Layer, distinct, first_reading, layers_of
+from margem_planning.formats.rasters import Raster, check_size, read_raster
+from margem_planning.grid import Grid
+
+CODE = ("code", "value", "class", "colour", "color", "id")
+LABEL = ("name", "label", "class name", "description")
+
+_log = logging.getLogger("margem")
+
+
+def read_grid(task: Any, sources: Sequence[Path | tables.Table], layout: dict[str, Any]) -> Grid:
+    """Read layer files, each perhaps followed by its legend. The first MAP fills in `layout`."""
+    rasters, legends = [], {}
+    for source in sources:
+        if isinstance(source, Path):
+            rasters.append(read_raster(source))
+        else:
+            legends[rasters[-1]] = _legend(source)
+    if "files" not in layout:
+        layout["files"] = _first_readings(rasters, task.layers)
+    rasters = _in_order(rasters, layout["files"])
+    frame = next((raster for raster in rasters if raster.place), rasters[0])
+    height, width = frame.values.shape[:2]
+    spacing = frame.place.spacing(height, width) if frame.place else (1.0, 1.0)
+    layers, blocked = [], np.zeros((height, width), bool)
+    for raster, reading in zip(rasters, layout["files"], strict=True):
+        names = legends.get(raster, {})
+        raster = _on(frame, raster, "classes" in reading["kinds"])
+        blocked |= False if raster.missing is None else raster.missing
+        for layer in layers_of(raster, reading, spacing):
+            if layer.labels is not None:
+                layer.labels |= names | _wished(task.classes, layer, dict)
+            layers.append(layer)
+    blocked |= _barriers(task.barriers, layers, rasters[0].path)
+    check_size(frame.path, height, width, len(layers))
+    whole = len(rasters) == 1 and set(layout["files"][0]["kinds"]) == {"numbers"}
+    return Grid(
+        frame.values if whole and not blocked.any() else _stacked(layers, blocked),
+        task.moves,
+        names=_distinct_names(layers),
+        categories={layer.name: layer.labels for layer in layers if layer.labels is not None},
+        elevation=next((layer.values for layer in layers if layer.name == "elevation"), None),
+        spacing=spacing,
+        geo=frame.place,
+    )
+
+
+def _first_readings(rasters: Sequence[Raster], wishes: Any) -> list[dict[str, Any]]:
+    readings = [first_reading(raster, len(rasters) == 1, wishes) for raster in rasters]
+    if isinstance(wishes, Mapping):
+        known = {name for reading in readings for name in (reading["file"], *reading["names"])}
+        if unknown := wishes.keys() - known:
+            raise InputError(f"layers names {unknown.pop()!r}; use {', '.join(sorted(known))}")
+    for raster, reading in zip(rasters, readings, strict=True):
+        if wishes is None and (raster.place or len(rasters) > 1 or "photo" in reading["kinds"]):
+            _log.info("%s is read as %s", raster.path, ", ".join(dict.fromkeys(reading["kinds"])))
+    return readings
+
+
+def _in_order(rasters: list[Raster], readings: Sequence[dict[str, Any]]) -> list[Raster]:
+    """Match files to those of the first MAP: by name if they have the same names."""
+    names = [reading["file"] for reading in readings]
+    if len(rasters) != len(names):
+        raise InputError(
+            f"mismatched layers: the map {rasters[0].path} has {len(rasters)} files, but the "
+            f"model reads {len(names)}, like {', '.join(names)}"
+        )
+    by_name = {raster.path.stem: raster for raster in rasters}
+    return [by_name[name] for name in names] if sorted(by_name) == sorted(names) else rasters
+
+
+def _on(frame: Raster, raster: Raster, classes: bool) -> Raster:
+    """Put a raster on the grid of the map's first layer."""
+    shapes = [" x ".join(map(str, each.values.shape[:2])) for each in (frame, raster)]
+    if shapes[0] == shapes[1] and raster.place in (None, frame.place):
+        return raster
+    if raster.place is None:
+        raise InputError(
+            f"mismatched layers: {raster.path} has {shapes[1]} cells, but {frame.path} has "
+            f"{shapes[0]}. Layers of one map share a size; another map follows this one's routes"
+        )
+    from margem_planning.formats.geotiff import aligned
+
+    result = aligned(raster, frame, classes)
+    assert result.missing is not None
+    lost = result.missing if frame.missing is None else result.missing & ~frame.missing
+    if lost.mean() > 0.01:
+        message = "%s has no data for %.0f%% of %s; those cells are barriers"
+        _log.warning(message, raster.path, 100 * lost.mean(), frame.path)
+    return result
+
+
+def _legend(table: tables.Table) -> dict[int, str]:
+    legend = {}
+    codes, labels = table.text(table.need(*CODE)), table.text(table.need(*LABEL))
+    for row, (code, label) in enumerate(zip(codes, labels, strict=True)):
+        try:
+            legend[int(code[1:], 16) if code[0] == "#" else int(code.removesuffix(".0"))] = label
+        except ValueError:
+            table.refuse(row, f"{code!r} is not a class; give a whole number or a colour, #rrggbb")
+    return legend
+
+
+def _wished(wish: Any, layer: Layer, kind: type) -> Any:
+    """Return a setting's value for one layer: it is given by layer name, or is for them all."""
+    if isinstance(wish, Mapping) and any(isinstance(v, Mapping | list) for v in wish.values()):
+        wish = wish.get(layer.name)
+    try:
+        if kind is dict:
+            return {int(code): str(label) for code, label in dict(wish or {}).items()}
+        if isinstance(wish, str):
+            return [word.strip() for word in wish.split(",")]
+        return [] if wish is None else [wish] if np.isscalar(wish) else list(wish)
+    except (TypeError, ValueError) as error:
+        example = "classes={1: 'road', 2: 'grass'}" if kind is dict else "barriers=[3, 'water']"
+        raise InputError(f"cannot use {wish!r}; write it like {example}") from error
+
+
+def _barriers(wish: Any, layers: Sequence[Layer], path: Path) -> Any:
+    """Mark the cells of the impassable classes, given by code, name or colour."""
+    if wish is None or wish in ((), []):
+        return False
+    classes = [layer for layer in layers if layer.labels is not None]
+    if isinstance(wish, Mapping):
+        wish = {name: _wished(codes, layers[0], list) for name, codes in wish.items()}
+    names = [layer.name for layer in classes]
+    if not (wish.keys() <= set(names) if isinstance(wish, Mapping) else len(names) == 1):
+        raise InputError(
+            f"barriers are classes of one layer, and {path} has the class layers {names}; "
+            "write barriers={'LAYER': [CODE]}"
+        )
+    blocked = np.zeros(layers[0].values.shape, bool)
+    for layer in classes:
+        codes = {label: code for code, label in (layer.labels or {}).items()}
+        for barrier in _wished(wish, layer, list):
+            try:
+                code = codes.get(barrier, barrier)
+                code = int(code.replace("#", "0x"), 0) if isinstance(code, str) else float(code)
+            except (TypeError, ValueError) as error:
+                known = list(codes) or distinct(layer.values).tolist()
+                raise InputError(f"the barrier {barrier!r} is not a class of {known}") from error
+            blocked |= layer.values == code
+    return blocked
+
+
+def _stacked(layers: Sequence[Layer], blocked: np.ndarray) -> np.ndarray:
+    types = {layer.values.dtype for layer in layers}
+    if blocked.any() or len(types) > 1:
+        huge = any(layer.labels is not None and layer.values.max() > 2**24 for layer in layers)
+        types = {np.dtype(np.float64 if huge else np.float32)}
+    stack = np.stack([layer.values for layer in layers], 2, dtype=types.pop(), casting="unsafe")
+    if blocked.any():
+        stack[blocked] = np.nan
+    return stack
+
+
+def _distinct_names(layers: Sequence[Layer]) -> list[str]:
+    names = [layer.name for layer in layers]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(
+            f"two layers are both {twice[0]!r}; rename a file, or read one as numbers with layers="
+        )
+    return names

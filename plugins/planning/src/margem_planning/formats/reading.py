@@ -1,0 +1,107 @@
+"""Sort a command's files into maps and their routes, and read them."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from margem import Data, InputError, files
+from margem.tables import Table, read_table
+from margem_planning.formats import grids, networks, rasters, shapes, trips
+from margem_planning.formats.tracks import FORMS, ROUTE, Tracks, form_of, table_tracks
+from margem_planning.grid import Grid
+from margem_planning.network import Network
+
+GPS = (".gpx", ".geojson", ".json")
+_FOREIGN = (".shp", ".gpkg", ".kml", ".kmz", ".xlsx", ".xls", ".osm", ".pbf", ".vrt", ".npz")
+
+Source = Path | Table
+
+
+class Batch(NamedTuple):
+    """The routes of one file, on their map. `Data.source` is a list of these."""
+
+    map_name: str
+    map: Grid | Network
+    tracks: Tracks
+
+
+def read(task: Any, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
+    """Read each MAP, of one or more files, and the one or more route files that follow it."""
+    data = Data([], [] if answers else None, copy.deepcopy(layout) or {}, [])
+    assert data.layout is not None
+    for map_files, route_files in grouped(paths):
+        name = name_of(map_files[0])
+        if not route_files:
+            raise InputError(f"no routes follow the map {name}; give MAP ROUTES, for each map")
+        map = read_map(task, map_files, data.layout)
+        for source in route_files:
+            tracks = read_tracks(source, map, name)
+            laid, routes = trips.lay(tracks, map, answers)
+            data.X += laid
+            if answers:
+                data.y += routes
+            data.source.append(Batch(name, map, tracks))
+    return data
+
+
+def grouped(paths: Sequence[Path]) -> list[tuple[list[Source], list[Source]]]:
+    """Return the map files and the route files of each map. Tables are opened here, once."""
+    groups: list[tuple[list[Source], list[Source]]] = []
+    for path in paths:
+        source = opened(path)
+        if _is_routes(source):
+            if not groups:
+                raise InputError(f"{path} holds routes, so its map comes first: give MAP ROUTES")
+            groups[-1][1].append(source)
+        elif groups and not groups[-1][1]:
+            groups[-1][0].append(source)
+        else:
+            groups.append(([source], []))
+    return groups
+
+
+def opened(path: Path) -> Source:
+    """Read a file if it is a table, since only its columns say what it holds."""
+    if (suffix := files.suffix(path)) in _FOREIGN:
+        raise InputError(f"{path} cannot be read; export it as GeoTIFF, GeoJSON, GraphML or CSV")
+    if path.suffix.lower() in rasters.SUFFIXES or suffix in (*GPS, ".graphml", ".scen"):
+        return path
+    return read_table(path)
+
+
+def name_of(source: Source) -> str:
+    return Path(getattr(source, "path", source)).name
+
+
+def _is_routes(source: Source) -> bool:
+    if isinstance(source, Path):
+        return files.suffix(source) in (*GPS, ".scen")
+    if form_of(source, ["links"]):
+        return bool(source.find(*ROUTE)) and not source.find(*networks.LENGTH)
+    if source.find(*ROUTE):
+        return True
+    if not form_of(source, list(FORMS)):
+        return not (source.find(*grids.CODE) and source.find(*grids.LABEL))
+    node = source.find(*shapes.NODE) if form_of(source, ["degrees", "points"]) else None
+    return not (node and source.frame[node].n_unique() == len(source))
+
+
+def read_map(task: Any, sources: Sequence[Source], layout: dict[str, Any]) -> Grid | Network:
+    """Read one MAP as `layout` says; an empty layout is filled in for later maps."""
+    first = sources[0]
+    is_grid = isinstance(first, Path) and first.suffix.lower() in rasters.SUFFIXES
+    kind = "grid" if is_grid else "network"
+    if layout.setdefault("map", kind) != kind:
+        raise InputError(f"{name_of(first)} is a {kind}, but the model is for a {layout['map']}")
+    if is_grid:
+        return grids.read_grid(task, sources, layout)
+    return networks.read_network(sources, task.attributes, layout)
+
+
+def read_tracks(source: Source, map: Grid | Network, map_name: str) -> Tracks:
+    if isinstance(source, Table):
+        return table_tracks(source, trips.forms_for(map), map_name)
+    from margem_planning.formats import gps
+
+    return (gps.read_gpx if files.suffix(source) == ".gpx" else gps.read_geojson)(source)

@@ -1,0 +1,148 @@
+"""The routes of one file, as it gives them, and the reader of route tables."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import attrs
+import numpy as np
+import polars as pl
+
+from margem import InputError, Ints
+from margem.tables import Table
+from margem_planning.formats.networks import EDGE, HEAD, TAIL
+from margem_planning.formats.places import DEGREES
+from margem_planning.formats.shapes import LATITUDE, LONGITUDE, tidy
+
+_KINDS = ("route", "track", "trip", "trajectory", "traj", "path")
+ROUTE = tuple(f"{kind}{suffix}" for kind in _KINDS for suffix in ("", " id", " fid"))
+_ORDER = ("order", "seq", "sequence", "step", "frame", "time", "timestamp")
+
+FORMS = {
+    "edges": (EDGE,),
+    "links": (TAIL, HEAD),
+    "nodes": (("node", "node id", "osmid"),),
+    "cells": (("row",), ("col", "column")),
+    "degrees": (LONGITUDE, LATITUDE),
+    "points": (("x", "easting"), ("y", "northing")),
+}
+"""The ways to give a route, each with the names that its columns may have."""
+BY_ID = ("edges", "links", "nodes")
+
+
+@attrs.frozen(eq=False)
+class Tracks:
+    """Routes end to end: route i is `values[starts[i]:starts[i + 1]]`."""
+
+    path: str
+    form: str
+    ids: list[str]
+    starts: Ints
+    values: Any
+    """An n x 2 array of coordinates, or a data frame of ids as text."""
+    lines: Ints | None = None
+    """The line on which each value stands."""
+    crs: str | None = None
+    """The system of the coordinates; None for the map's own."""
+    columns: Sequence[str] = ("route", "lon", "lat")
+    separator: str = ","
+
+    def where(self, route: int, row: int | None = None) -> str:
+        """Name a route, at one of its values or else its first."""
+        row = self.starts[route] if row is None else row
+        if self.lines is None:
+            point = f", point {row - self.starts[route] + 1}" * bool(row > self.starts[route])
+            return f"{self.path}, route {self.ids[route]}{point}"
+        return f"{self.path}, line {self.lines[row]}, route {self.ids[route]}"
+
+    def refuse(self, row: Any, message: str) -> NoReturn:
+        route = int(np.searchsorted(self.starts, row, "right")) - 1
+        raise InputError(f"{self.where(route, row)}: {message}")
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Cut an array with an item for each value into routes."""
+        bounds = self.starts.tolist()
+        return [values[start:end] for start, end in itertools.pairwise(bounds)]
+
+    @property
+    def ends(self) -> Ints:
+        """The first and the last row of each route."""
+        return np.column_stack([self.starts[:-1], self.starts[1:] - 1])
+
+    def only_ends(self) -> "Tracks":
+        rows = self.ends.ravel()
+        lines = None if self.lines is None else self.lines[rows]
+        starts = np.arange(len(self.starts)) * 2
+        return attrs.evolve(self, starts=starts, values=self.values[rows], lines=lines)
+
+
+def form_of(table: Table, forms: Sequence[str]) -> str | None:
+    """Return the first of the forms whose columns the table has."""
+    return next((f for f in forms if all(table.find(*names) for names in FORMS[f])), None)
+
+
+def table_tracks(table: Table, forms: Sequence[str], map_name: str) -> Tracks:
+    """Read a table with a row for each point or edge. Without a route column it is one route."""
+    if (form := form_of(table, forms)) is None:
+        wanted = "; or ".join(", ".join(names[0] for names in FORMS[form]) for form in forms)
+        found = ", ".join(table.names[:12]) if table.has_header else "no header"
+        raise InputError(
+            f"{table.path} does not hold routes on {map_name}: it has {found}. "
+            f"Name the columns route, and then {wanted}"
+        )
+    columns = [table.need(*names) for names in FORMS[form]]
+    columns += [key] if form == "links" and (key := table.find("key")) else []
+    route = table.find(*ROUTE, "id", "name")
+    table = _of_map(table, map_name)
+    ids = tidy(table.text(route)) if route else pl.repeat("1", len(table), eager=True)
+    order, names, starts = _grouped(table, ids)
+    if form in BY_ID:
+        values: Any = pl.DataFrame([table.text(name) for name in columns])
+    else:
+        values = np.column_stack([table.numbers(name) for name in columns])
+    if order is not None:
+        values = values[order]
+    return Tracks(
+        table.path,
+        form,
+        names,
+        starts,
+        values,
+        table.lines if order is None else table.lines[order],
+        DEGREES if form == "degrees" else None,
+        [route or "route", *columns],
+        table.separator,
+    )
+
+
+def _of_map(table: Table, map_name: str) -> Table:
+    """Keep one map's rows of a table that holds several maps' routes, as we write them."""
+    if (column := table.find("map")) is None or table.frame[column].n_unique() == 1:
+        return table
+    if not (kept := table.text(column) == map_name).any():
+        raise InputError(f"the {column} column of {table.path} never says {map_name}; mend it")
+    return attrs.evolve(table, frame=table.frame.filter(kept), lines=table.lines[kept.to_numpy()])
+
+
+def _grouped(table: Table, ids: pl.Series) -> tuple[Ints | None, list[str], Ints]:
+    """Return the order that gathers each route's rows (None if they are so), ids and starts."""
+    runs = ids.rle().struct.unnest()
+    names, counts = runs["value"].unique(maintain_order=True), runs["len"].to_numpy().astype(int)
+    times = _times(table)
+    if len(names) == len(runs) and times is None:
+        return None, names.to_list(), np.append(0, np.cumsum(counts))
+    numbers = runs["value"].replace_strict(names, pl.int_range(len(names), eager=True))
+    routes = np.repeat(numbers.cast(pl.Int64).to_numpy(), counts)
+    order = np.lexsort([routes] if times is None else [times, routes])
+    return order, names.to_list(), np.append(0, np.cumsum(np.bincount(routes)))
+
+
+def _times(table: Table) -> np.ndarray | None:
+    """Return the travel order, where a column gives it as numbers or as ISO times."""
+    if (name := table.find(*_ORDER)) is None or (text := table.frame[name]).has_nulls():
+        return None
+    if not (numbers := text.cast(pl.Float64, strict=False)).has_nulls():
+        return numbers.to_numpy()
+    if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:?00)?$").all():
+        return text.str.extract(r"^(.{19}(?:\.\d+)?)").rank("min").to_numpy()
+    return None
