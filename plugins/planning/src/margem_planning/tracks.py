@@ -1,0 +1,140 @@
+"""Turn observed points, which may be sparse, repeated or noisy, into legal routes."""
+
+from typing import Any
+
+import numpy as np
+
+import margem
+from margem import Ints
+from margem_planning.errors import NoPathError
+from margem_planning.grid import Grid, check_cell, numbers
+from margem_planning.network import Network
+from margem_planning.oracles import AStar
+from margem_planning.trip import Trip
+
+
+def edge_rows(network: Network, track: Any) -> Ints:
+    """Return a list of edge ids as row numbers, each run of one edge counted once."""
+    if isinstance(track, str) or not hasattr(track, "__len__") or not len(track):
+        raise margem.InputError("a route on a network is a list of edge ids, with at least one")
+    rows = network.rows(track)
+    return rows[np.append(True, rows[1:] != rows[:-1])]
+
+
+def edge_route(trip: Trip, network: Network, track: Any) -> Ints:
+    """Return the rows of a track's edges, checked to be a route for the trip."""
+    rows = edge_rows(network, track)
+    network.parts(rows)
+    if (rows[0], rows[-1]) != (trip.source, trip.target):
+        raise margem.InputError(
+            f"it runs from edge {network.name(rows[0])} to {network.name(rows[-1])}, "
+            f"but its trip is from {trip.start!r} to {trip.goal!r}"
+        )
+    return rows
+
+
+def cells(grid: Grid, track: Any) -> Ints:
+    """Return the cell of each point of a track, checked to be on the map."""
+    points = numbers(track, "the points")
+    if points.ndim != 2 or points.shape[1] != 2 or not len(points):
+        raise margem.InputError(
+            f"a route on a grid is n x 2 points of (row, column), not of shape {points.shape}"
+        )
+    points = np.floor(points + 0.5)
+    if (off := np.flatnonzero(~((points >= 0) & (points < grid.shape)).all(axis=1))).size:
+        check_cell(points[off[0]].tolist(), grid.shape, f"point {off[0] + 1}")
+    return points.astype(np.int64)
+
+
+def waypoints(trip: Trip, grid: Grid, track: Any, skip_blocked: bool) -> Ints:
+    """Return the free cells that a track visits, from the trip's start to its goal."""
+    points, ends = cells(grid, track), np.array([trip.start, trip.goal])
+    if abs(points[[0, -1]] - ends).max() > max(2, np.ptp(points, axis=0).max() / 4):
+        first, last = map(tuple, points[[0, -1]].tolist())
+        raise margem.InputError(
+            f"it runs from {first} to {last}, but its trip is from {trip.start} to {trip.goal}; "
+            "both are (row, column)"
+        )
+    blocked = grid.blocked[points[:, 0], points[:, 1]]
+    if blocked.any() and not skip_blocked:
+        place = int(blocked.argmax())
+        raise margem.InputError(
+            f"point {place + 1} {tuple(points[place].tolist())} lies on a barrier. "
+            "If the track is only imprecise, set skip_blocked=True to leave such points out"
+        )
+    return np.concatenate([ends[:1], points[~blocked], ends[1:]])
+
+
+def join(grid: Grid, points: Ints) -> Ints:
+    """Return a legal route through free cells: straight where it can be, and without loops."""
+    route = line(points, grid.moves)
+    if not legal(grid, route):
+        legs = [_around(grid, points[k : k + 2])[1:] for k in range(len(points) - 1)]
+        route = np.concatenate([points[:1], *legs])
+    return _without_loops(route, grid.shape[1])
+
+
+def line(points: Ints, moves: int) -> Ints:
+    """Join points by the shortest moves that stay nearest to straight lines. Barriers are ignored.
+
+    Each segment is a mix of the two moves on either side of its direction.
+    """
+    offsets = np.diff(points, axis=0)
+    long, short = abs(offsets).max(axis=1), abs(offsets).min(axis=1)
+    # The moves as (along, across) the segment's longer axis, and how many of each it takes.
+    if moves == 4:
+        first, second, steps, seconds = (1, 0), (0, 1), long + short, short
+    elif moves == 8:
+        first, second, steps, seconds = (1, 0), (1, 1), long, short
+    else:
+        steep = 2 * short > long
+        steps = np.where(steep, short, long - short)
+        seconds = np.where(steep, 2 * short - long, short)
+        steep = np.repeat(steep, steps)[:, None]
+        first, second = np.where(steep, (2, 1), (1, 0)), np.where(steep, (1, 1), (2, 1))
+    segment = np.repeat(np.arange(len(offsets)), steps)
+    taken = np.arange(1, len(segment) + 1) - (np.cumsum(steps) - steps)[segment]
+    turned = (2 * taken * seconds[segment] + steps[segment]) // (2 * steps[segment])
+    moved = (taken - turned)[:, None] * first + turned[:, None] * second
+    sideways = (abs(offsets[:, 1]) > abs(offsets[:, 0]))[segment, None]
+    moved = np.where(sideways, moved[:, ::-1], moved) * np.sign(offsets)[segment]
+    return np.concatenate([points[:1], points[segment] + moved])
+
+
+def legal(area: Grid | Network, route: Ints) -> bool:
+    try:
+        area.parts(route)
+    except margem.InputError:
+        return False
+    return True
+
+
+def _around(grid: Grid, ends: Ints) -> Ints:
+    """Return the shortest way between two cells, searching ever more of the map around them."""
+    if legal(grid, straight := line(ends, grid.moves)):
+        return straight
+    margin = len(straight) + 2
+    while True:
+        low, high = np.maximum(ends.min(axis=0) - margin, 0), ends.max(axis=0) + margin + 1
+        blocked = grid.blocked[low[0] : high[0], low[1] : high[1]]
+        near = Grid(np.where(blocked, np.float32("nan"), np.float32(0)), grid.moves)
+        try:
+            return AStar().best(Trip(near, *(ends - low)), np.ones(near.n_parts)) + low
+        except NoPathError:
+            if near.shape == grid.shape:
+                first, second = map(tuple, ends.tolist())
+                raise NoPathError(
+                    f"the route is broken: barriers leave no path from {first} to {second}"
+                ) from None
+            margin *= 4
+
+
+def _without_loops(route: Ints, width: int) -> Ints:
+    places = (route[:, 0] * width + route[:, 1]).tolist()
+    last = {cell: place for place, cell in enumerate(places)}
+    if len(last) == len(places):
+        return route
+    kept = [last[places[0]]]
+    while kept[-1] + 1 < len(places):
+        kept.append(last[places[kept[-1] + 1]])
+    return route[kept]
