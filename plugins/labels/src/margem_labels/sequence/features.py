@@ -1,19 +1,33 @@
-"""The features of a linear chain."""
+"""The features of a linear chain: each token's features with its tag, and each pair of tags.
+
+    score(tags) = Σₜ rowₜ · W[:, tagₜ] + Σₜ link[tagₜ₋₁, tagₜ]
+
+The weights are W, feature by feature, and then the links. Every token has one link that leads
+to it, so the links also hold each tag's bias.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from margem import FeatureMap, Floats, Ints, Matrix, Sparse, Task, compiled, learned
-from margem_labels.sequence.sentence import Sentence
-
-
-class Encoded(NamedTuple):
-    starts: Ints
-    indices: Any
-    values: Floats
-    dense: Any
+from margem import (
+    CompositionError,
+    FeatureMap,
+    Floats,
+    Ints,
+    Matrix,
+    Sparse,
+    learned,
+    limits,
+    setting,
+)
+from margem_labels.sequence import names, rows
+from margem_labels.sequence.numbering import Numbering
+from margem_labels.sequence.rows import Rows
+from margem_labels.sequence.sentence import FORMS, Sentence, lengths_of
+from margem_labels.sequence.templates import Templates, distinct_tokens
 
 
 class ChainFeatures(FeatureMap):
@@ -22,75 +36,114 @@ class ChainFeatures(FeatureMap):
     structure = "sequence"
     gives = {"linear", "sites"}
 
+    templates: str = setting(
+        "built-in", "The features made from words, such as 'built-in suffix5[0] word[-1]+col2[0]'."
+    )
+    min_count: int = setting(1, "Drop named and template features seen fewer times.", low=1)
+
+    form: str = learned("numbers")
     width: int = learned(0)
+    """The number of features."""
+    keys: Ints = learned()
+    """The key of each named or template feature."""
+    text: np.ndarray = learned()
+    """The names of named features."""
+    grammar: dict[str, Any] = learned()
+    """The templates in full, the columns of a token, and the values of each view."""
 
-    def fit(self, task: Task, inputs: Sequence[Sentence], outputs: Sequence[Any]) -> list[Encoded]:
-        self.channels, self.width = len(inputs[0].barriers) - 1, inputs[0].tokens.shape[1]
+    def fit(self, task: Any, inputs: Sequence[Sentence], outputs: Sequence[Any]) -> list[Rows]:
+        self.form, self.width, self.channels = task.form, task.width, len(task.classes_)
+        if self.form != "words" and self.templates != "built-in":
+            raise CompositionError(f"templates need sentences that are each {FORMS['words']}")
+        encoded = self.encode(inputs) if self.form == "numbers" else self._learn(inputs, task.width)
         self.size = self.width * self.channels + (self.channels + 1) ** 2
-        return self.encode(inputs)
+        limits.check(self.size, limits.ARRAY_VALUES, "weights", "Raise min_count.")
+        return encoded
 
-    def encode(self, inputs: Sequence[Sentence]) -> list[Encoded]:
-        rows = inputs[0].tokens
-        row, column = np.nonzero(rows)
-        starts = np.searchsorted(row, np.arange(len(rows) + 1))
-        indices, values = column.astype(np.int32), rows[row, column]
-        return [
-            Encoded(
-                starts[x.first : x.first + x.length + 1],
-                indices,
-                values,
-                rows[x.first : x.first + x.length],
+    def encode(self, inputs: Sequence[Sentence]) -> list[Rows]:
+        if self.form == "numbers":
+            if any(x.tokens.shape != (x.length, self.width) for x in inputs):
+                raise ValueError("the tokens do not fit the features")
+            return rows.of_matrices([x.tokens for x in inputs], self.width)
+        if self.form == "names":
+            found, _ = names.extract(inputs, self._numbering, grow=False)
+        else:
+            tokens = distinct_tokens(inputs, self._templates.width)
+            found = self._templates.extract(inputs, *tokens, self._numbering.find)
+        return found.keeping(found.columns).split(lengths_of(inputs))
+
+    def scores(self, x: Rows, weights: Floats) -> Floats:
+        starts, columns, values, dense = x
+        if dense is None:
+            return rows.scores(starts, columns, values, weights, self.channels, self.width)
+        end = self.width * self.channels
+        table = dense.dot(weights[:end].reshape(self.width, self.channels))
+        return np.concatenate((table.ravel(), weights[end : self.size]))
+
+    def features(self, x: Rows, parts: Sparse) -> Sparse:
+        return rows.features(x[0], x[1], x[2], parts[0], parts[1], self.channels, self.width)
+
+    def sites(self, x: Rows) -> Matrix:
+        return x.matrix(self.width)
+
+    def attributes(self, weights: Floats) -> dict[str, Any]:
+        end = self.width * self.channels
+        links = weights[end : self.size].reshape(self.channels + 1, -1)
+        return {"coef_": weights[:end].reshape(self.width, self.channels).T, "transitions_": links}
+
+    def feature_names(self, numbers: Ints | None = None) -> list[str]:
+        """Name some of the columns of `coef_`, or all."""
+        numbers = np.arange(self.width) if numbers is None else numbers
+        if self.form == "names":
+            text = names.chosen(self.text, self._name_ends, numbers)
+            return text.tobytes().decode(errors="replace").split("\0")[:-1]
+        if self.form == "words":
+            return [self._templates.name(key) for key in self.keys[numbers].tolist()]
+        return [f"column {number}" for number in numbers.tolist()]
+
+    def verify(self) -> None:
+        whole = type(self.width) is type(self.channels) is int
+        if not (whole and self.form in FORMS and self.width >= 0 and self.channels > 0):
+            raise ValueError("the chain's shape is not valid")
+        if self.size != self.width * self.channels + (self.channels + 1) ** 2:
+            raise ValueError("the chain does not fit its weights")
+        if self.form != "numbers" and (self.keys.dtype, self.keys.shape) != (int, (self.width,)):
+            raise ValueError("the chain does not fit its features")
+        if self.form == "names" and len(self._name_ends) != self.width:
+            raise ValueError("the features do not fit their names")
+        if self.form == "words":
+            _ = self._templates
+
+    def _learn(self, inputs: Sequence[Sentence], n_columns: int) -> list[Rows]:
+        """Number the features of the training sentences, and keep those seen often enough."""
+        numbering = Numbering(np.empty(0, np.int64))
+        if self.form == "names":
+            found, self.text = names.extract(inputs, numbering, grow=True)
+        else:
+            tokens, places = distinct_tokens(inputs, n_columns)
+            self._templates = Templates(self.templates, n_columns, tokens=tokens)
+            self.grammar = self._templates.saved()
+            found = self._templates.extract(inputs, tokens, places, numbering.add)
+        self.keys = numbering.keys.copy()
+        if self.min_count > 1:
+            kept = np.bincount(found.columns) >= self.min_count
+            found = found.keeping(
+                np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1)[found.columns]
             )
-            for x in inputs
-        ]
+            self.keys = self.keys[kept]
+            if self.form == "names":
+                self.text = names.chosen(self.text, names.ends_of(self.text), kept.nonzero()[0])
+        self.width = len(self.keys)
+        return found.split(lengths_of(inputs))
 
-    def scores(self, x: Encoded, weights: Floats) -> Floats:
-        return _scores(x.starts, x.indices, x.values, weights, self.channels)
+    @cached_property
+    def _numbering(self) -> Numbering:
+        return Numbering(self.keys)
 
-    def features(self, x: Encoded, parts: Sparse) -> Sparse:
-        return _features(x.starts, x.indices, x.values, *parts, self.channels, self.width)
+    @cached_property
+    def _templates(self) -> Templates:
+        return Templates(**self.grammar)
 
-    def sites(self, x: Encoded) -> Matrix:
-        return x.dense
-
-
-@compiled
-def _scores(starts: Ints, indices: Any, values: Floats, weights: Floats, n_tags: int) -> Floats:
-    length, n_links = len(starts) - 1, (n_tags + 1) ** 2
-    scores = np.zeros(length * n_tags + n_links)
-    for t in range(length):
-        out = scores[t * n_tags :]
-        for k in range(starts[t], starts[t + 1]):
-            row, value = weights[indices[k] * n_tags :], values[k]
-            for tag in range(n_tags):
-                out[tag] += value * row[tag]
-    for link in range(n_links):
-        scores[length * n_tags + link] = weights[len(weights) - n_links + link]
-    return scores
-
-
-@compiled
-def _features(
-    starts: Ints,
-    indices: Any,
-    values: Floats,
-    parts: Ints,
-    amounts: Floats,
-    n_tags: int,
-    width: int,
-) -> Sparse:
-    first_link, count = (len(starts) - 1) * n_tags, 0
-    for part in parts:
-        t = part // n_tags
-        count += starts[t + 1] - starts[t] if part < first_link else 1
-    index, value, end = np.empty(count, np.int64), np.empty(count), 0
-    for p in range(len(parts)):
-        if parts[p] >= first_link:
-            index[end], value[end] = width * n_tags + parts[p] - first_link, amounts[p]
-            end += 1
-            continue
-        t, tag = divmod(parts[p], n_tags)
-        for k in range(starts[t], starts[t + 1]):
-            index[end], value[end] = indices[k] * n_tags + tag, amounts[p] * values[k]
-            end += 1
-    return index, value
+    @cached_property
+    def _name_ends(self) -> Ints:
+        return names.ends_of(self.text)

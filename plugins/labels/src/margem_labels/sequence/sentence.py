@@ -5,21 +5,105 @@ table of side K + 1, from the earlier tag to the later, where K stands for the s
 row K holds the starts and column K the ends.
 """
 
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from margem import Floats, Ints, Sparse, compiled
+from margem import Floats, InputError, Ints, Sparse, compiled
+from margem_labels import matrices
+
+FORMS = {
+    "numbers": "a matrix with a row for each token",
+    "names": "a list with a dict or a list of feature names for each token",
+    "words": "a list of words, or of tuples of strings such as (word, part of speech)",
+}
+"""The ways to give a sentence."""
+
+_BLOCK_TOKENS = 4096
 
 
 class Sentence(NamedTuple):
-    """A stretch of `tokens`, which the sentences of one data set share."""
-
     tokens: Any
-    first: int
+    """A checked matrix, or a list in one of the other forms."""
     length: int
     barriers: Floats
     """For each link, 0 if it is allowed and -inf if not."""
+
+
+def listed(sentences: Any, name: str) -> list[Any]:
+    """Return the sentences of X or y, refusing a flat list of tokens or tags."""
+    if isinstance(sentences, str) or not hasattr(sentences, "__iter__"):
+        raise InputError(f"{name} must be a list of sentences, not {sentences!r:.40}")
+    found = list(sentences)
+    flat = str | bytes | Mapping | Set
+    if wrong := {k for k in set(map(type, found)) if issubclass(k, flat) or not _sized(k)}:
+        number = next(n for n, sentence in enumerate(found) if type(sentence) in wrong)
+        raise InputError(
+            f"sentence {number + 1} of {name} is {found[number]!r:.40}, but should be a list "
+            f"with an item for each token; for a single sentence, pass [{name}]"
+        )
+    return found
+
+
+def form_of(sentences: Sequence[Any]) -> tuple[str, int]:
+    """Return the form that the first tokens are in, and their columns if the form has any."""
+    for sentence in filter(length_of, sentences):
+        if hasattr(sentence, "tocsr"):
+            return "numbers", sentence.shape[-1]
+        for token in _tokens(sentence):
+            if isinstance(token, str):
+                return "words", 1
+            if isinstance(token, Mapping | Set):
+                return "names", 0
+            if not _sized(type(token)):
+                return "numbers", 1
+            if len(token) and not isinstance(next(iter(token)), str | bytes):
+                return "numbers", len(token)
+            if len(token):
+                return ("words", len(token)) if isinstance(token, tuple) else ("names", 0)
+    return "names", 0
+
+
+def checked(sentence: Any, number: int, form: str, width: int) -> Any:
+    """Return a sentence's tokens. The feature map checks names and words as it reads them."""
+    if form != "numbers":
+        return _tokens(sentence)
+    if not length_of(sentence):
+        return np.zeros((0, width))
+    rows = matrices.checked(sentence, f"X[{number}]")
+    if rows.shape[1] != width:
+        raise InputError(
+            f"sentence {number + 1} has {rows.shape[1]} features for each token, "
+            f"but the model takes {width}"
+        )
+    return rows
+
+
+def length_of(sentence: Any) -> int:
+    return int(sentence.shape[0]) if getattr(sentence, "shape", None) else len(sentence)
+
+
+def lengths_of(sentences: Sequence[Sentence]) -> Ints:
+    return np.array([x.length for x in sentences], np.int64)
+
+
+def blocks(lengths: Ints) -> Iterator[tuple[int, int]]:
+    """Cut sentences into runs whose features fit the processor's cache; yield their bounds."""
+    cuts = (np.flatnonzero(np.diff(lengths.cumsum() // _BLOCK_TOKENS)) + 1).tolist()
+    return zip([0, *cuts], [*cuts, len(lengths)], strict=True)
+
+
+def _sized(kind: type) -> bool:
+    return hasattr(kind, "__len__")
+
+
+def _tokens(sentence: Any) -> Any:
+    """Turn an array or a data frame into a list, with a tuple for each of its rows."""
+    if not hasattr(sentence, "__array__"):
+        return sentence if isinstance(sentence, list | tuple) else list(sentence)
+    table = np.asarray(sentence)
+    return list(map(tuple, table.tolist())) if table.ndim == 2 else table.tolist()
 
 
 @compiled

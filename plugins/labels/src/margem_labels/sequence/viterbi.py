@@ -3,14 +3,11 @@
     best[t, b] = score[t, b] + max over a of (best[t - 1, a] + link[a, b])
 
 The forward sweep keeps only these maxima, so it vectorises; the way back finds each argument
-again. Further taggings come from an A* search backwards over the same table, whose entries are
-exact estimates (Soong and Huang 1991).
+again. Further taggings come from a best-first search backwards, for which the same table is an
+exact estimate of the rest (Soong and Huang 1991).
 """
 
 import heapq
-import itertools
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -27,43 +24,100 @@ class Viterbi(Oracle):
     def best(self, x: Sentence, scores: Floats) -> Ints:
         tags = np.empty(x.length, np.int64)
         if not _decode(scores, x.barriers, tags):
-            raise InputError(
-                f"no tagging of {x.length} tokens has a finite score; "
-                "allow more transitions, or scale the features down if they are huge"
-            )
+            raise _impossible(x)
         return tags
 
-    def k_best(self, x: Sentence, scores: Floats, k: int) -> Sequence[Ints]:
+    def k_best(self, x: Sentence, scores: Floats, k: int) -> list[Ints]:
+        """Split the taggings by the last token at which they leave one already found."""
         if not x.length:
             return [self.best(x, scores)][:k]
         best, links = _forward(scores, x.barriers, x.length)
-        return list(itertools.islice(_ranked(best, links, scores), k))
+        found: list[Ints] = []
+        edge = np.full(x.length + 1, len(links) - 1)
+        heap = [(0.0, 0, x.length, edge[-1], edge)]
+        while heap and len(found) < k:
+            behind, _, place, tag, parent = heapq.heappop(heap)
+            tags = parent.copy()
+            tags[place] = tag
+            if not _trace(best, links, tags, place, tag):
+                raise _impossible(x)
+            found.append(tags[:-1])
+            if wanted := k - len(found):
+                costs = _detours(best, links, tags, place)
+                for number in _smallest(costs, wanted):
+                    branch = divmod(number, len(links) - 1)
+                    order = len(found) * best.size + number
+                    heapq.heappush(heap, (behind + costs[number], order, *branch, tags))
+        return found
 
 
-def _ranked(best: Floats, links: Floats, scores: Floats) -> Any:
-    length, n_tags = best.shape
-    order = itertools.count()
-    heap = [(0.0, length, 0, 0.0, (n_tags,))]
-    while heap:
-        _, t, _, after, tail = heapq.heappop(heap)
-        if t == 0:
-            yield np.array(tail[:-1])
-            continue
-        for tag in range(n_tags):
-            rest = after + links[tag, tail[0]]
-            if (total := best[t - 1, tag] + rest) > -np.inf:
-                rest += scores[(t - 1) * n_tags + tag]
-                heapq.heappush(heap, (-total, t - 1, next(order), rest, (tag, *tail)))
+def _impossible(x: Sentence) -> InputError:
+    return InputError(
+        f"no tagging of {x.length} token{'s' * (x.length != 1)} has a finite score; "
+        "forbid fewer transitions, or scale the features down if they are huge"
+    )
+
+
+def _smallest(costs: Floats, count: int) -> list[int]:
+    if not len(costs):
+        return []
+    order = [int(costs.argmin())] if count == 1 else costs.argsort(kind="stable")[:count].tolist()
+    return [number for number in order if costs[number] < np.inf]
 
 
 @compiled
 def _decode(scores: Floats, barriers: Floats, tags: Ints) -> bool:
-    length, n_tags = len(tags), len(barriers) - 1
-    best, links = _forward(scores, barriers, length)
-    following = n_tags
-    for t in range(length - 1, -1, -1):
+    best, links = _forward(scores, barriers, len(tags))
+    return _trace(best, links, tags, len(tags), len(links) - 1)
+
+
+@compiled
+def _forward(scores: Floats, barriers: Floats, length: int) -> tuple[Floats, Floats]:
+    """Return the table `best`, and the links' scores with -inf for those forbidden.
+
+    Rows are padded with -inf to a multiple of four, and four earlier tags are taken at a time.
+    """
+    side = len(barriers)
+    edge, padded = side - 1, (side + 2) // 4 * 4
+    if len(scores) != length * edge + side * side:
+        raise ValueError("the scores do not fit the sentence")
+    links, steps = np.empty((side, side)), np.empty((padded, padded))
+    for a in range(side):
+        row = scores[length * edge + a * side :]
+        for b in range(side):
+            links[a, b] = row[b] + barriers[a, b]
+    for a in range(padded):
+        for b in range(padded):
+            steps[a, b] = links[a, b] if a < edge and b < edge else -np.inf
+    best = np.empty((length, padded))
+    for t in range(length):
+        now, own = best[t], scores[t * edge :]
+        for b in range(padded):
+            now[b] = links[edge, b] if t == 0 and b < edge else -np.inf
+        for a in range(0, padded if t else 0, 4):
+            p, q, r, s = best[t - 1, a], best[t - 1, a + 1], best[t - 1, a + 2], best[t - 1, a + 3]
+            from_p, from_q, from_r, from_s = steps[a], steps[a + 1], steps[a + 2], steps[a + 3]
+            for b in range(padded):
+                first = _larger(p + from_p[b], q + from_q[b])
+                second = _larger(r + from_r[b], s + from_s[b])
+                now[b] = _larger(_larger(first, second), now[b])
+        for b in range(edge):
+            now[b] += own[b]
+    return best, links
+
+
+@compiled
+def _larger(first: float, second: float) -> float:
+    """One instruction, which `max` with its care for NaN is not."""
+    return first if first > second else second
+
+
+@compiled
+def _trace(best: Floats, links: Floats, tags: Ints, place: int, following: int) -> bool:
+    """Fill in the best tags before `place`, which has the tag `following`, if there are any."""
+    for t in range(place - 1, -1, -1):
         top, choice = -np.inf, 0
-        for tag in range(n_tags):
+        for tag in range(len(links) - 1):
             total = best[t, tag] + links[tag, following]
             if total > top:
                 top, choice = total, tag
@@ -74,22 +128,13 @@ def _decode(scores: Floats, barriers: Floats, tags: Ints) -> bool:
 
 
 @compiled
-def _forward(scores: Floats, barriers: Floats, length: int) -> tuple[Floats, Floats]:
-    side = len(barriers)
-    n_tags = side - 1
-    if len(scores) != length * n_tags + side * side:
-        raise ValueError("the scores do not fit the sentence")
-    links, best = np.empty((side, side)), np.empty((length, n_tags))
-    for a in range(side):
-        for b in range(side):
-            links[a, b] = scores[length * n_tags + a * side + b] + barriers[a, b]
-    for t in range(length):
-        for b in range(n_tags):
-            best[t, b] = -np.inf if t else links[n_tags, b]
-        for a in range(n_tags if t else 0):
-            before = best[t - 1, a]
-            for b in range(n_tags):
-                best[t, b] = max(best[t, b], before + links[a, b])
-        for b in range(n_tags):
-            best[t, b] += scores[t * n_tags + b]
-    return best, links
+def _detours(best: Floats, links: Floats, tags: Ints, place: int) -> Floats:
+    """Return the score lost by each other tag of each token before `place`, keeping later tags."""
+    n_tags = len(links) - 1
+    costs = np.empty(place * n_tags)
+    for t in range(place):
+        top = best[t, tags[t]] + links[tags[t], tags[t + 1]]
+        for tag in range(n_tags):
+            total = best[t, tag] + links[tag, tags[t + 1]]
+            costs[t * n_tags + tag] = top - total if tag != tags[t] and total <= top else np.inf
+    return costs

@@ -1,0 +1,73 @@
+"""The tags that users give, as numbers, and the transitions between them that are forbidden."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margem import CompositionError, InputError, Ints
+from margem_labels import labelling
+from margem_labels.sequence.sentence import listed
+
+
+class Tags(NamedTuple):
+    """The tags of many sentences, end to end, as places in `found`."""
+
+    found: list[Any]
+    places: Ints
+
+    def numbered(self, classes: np.ndarray) -> Ints:
+        """Return each tag's place in `classes`, or -1."""
+        return labelling.numbered(np.fromiter(self.found, object), classes)[self.places]
+
+
+def flattened(y: Any, lengths: Sequence[int]) -> Tags:
+    """Check that y has a tag for each token, and lay the tags end to end."""
+    sentences = listed(y, "y")
+    if len(sentences) != len(lengths):
+        raise InputError(f"X has {len(lengths)} sentences, but y has {len(sentences)}")
+    for number, (tags, length) in enumerate(zip(sentences, lengths, strict=True), 1):
+        if len(tags) != length:
+            raise InputError(
+                f"sentence {number} has {length} token{'s' * (length != 1)} and {len(tags)} "
+                f"tag{'s' * (len(tags) != 1)}; give one tag for each token"
+            )
+    plain = (tags.tolist() if hasattr(tags, "tolist") else tags for tags in sentences)
+    places: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        flat = np.fromiter(map(places.__getitem__, chain.from_iterable(plain)), np.int64)
+    except TypeError as error:
+        raise InputError(f"each token needs a single tag, such as a name ({error})") from error
+    return Tags(list(places), flat)
+
+
+def classes_of(*groups: Iterable[Any]) -> np.ndarray:
+    """Return the distinct tags of all groups, in order."""
+    return labelling.distinct(labelling.as_labels(list(chain(*groups))))
+
+
+def links(tags: Ints, lengths: Ints, edge: int) -> tuple[Ints, Ints]:
+    """Return the earlier and the later tag of every link, with `edge` between sentences."""
+    chained = np.insert(tags, np.unique(np.append(0, lengths.cumsum())), edge)
+    return chained[:-1], chained[1:]
+
+
+def marked(pairs: Any, classes: np.ndarray) -> np.ndarray:
+    """Return the table of links with the user's forbidden pairs marked."""
+    places = {tag: place for place, tag in enumerate([*classes.tolist(), None])}
+    table = np.zeros((len(places), len(places)), bool)
+    for pair in pairs if isinstance(pairs, Iterable) else [pairs]:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise CompositionError(
+                "forbidden must list pairs of tags, with None for a sentence's start or end, "
+                f"as in [('O', 'I'), (None, 'I')]; got {pairs!r:.60}"
+            )
+        if unknown := [tag for tag in pair if tag not in list(places)]:
+            raise CompositionError(
+                f"forbidden names {unknown[0]!r}, but the tags are {classes.tolist()[:30]}; "
+                "declare any that the training data lacks in tags"
+            )
+        table[places[pair[0]], places[pair[1]]] = True
+    return table
