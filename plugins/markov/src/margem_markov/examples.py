@@ -1,0 +1,21 @@
+"""The forms that the markov task's inputs and outputs take."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import attrs
+
+from margem_markov.graph import Graph
+from margem_markov.simulation import Chain
+
+Target: TypeAlias = Graph | Mapping[str, float]
+"""The graph that followed, or the statistics wanted of it."""
+
+
+@attrs.frozen(eq=False)
+class Start:
+    """A starting graph, with the pairs that may change and the object that the user gave."""
+
+    graph: Graph
+    chain: Chain
+    given: Any

@@ -1,0 +1,74 @@
+"""The states of a graph over equal time steps, stored as its contacts alone."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from margem import Ints, limits
+from margem_markov.graph import Graph, Pairs, aligned, distinct
+
+
+@attrs.frozen(eq=False)
+class History:
+    """A sequence of graphs. Pair `codes[k]` is an edge at `steps[k]`; sorted by pair, then step."""
+
+    pairs: Pairs
+    codes: Ints
+    steps: Ints
+    length: int
+    """The number of snapshots, empty ones included."""
+    groups: dict[Any, Any] | None = None
+    """Each node's group, where the log gave them."""
+    window: float | None = None
+    """The time that one step covers, in the log's units, or in seconds for dates."""
+
+    @classmethod
+    def from_contacts(cls, pairs: Pairs, codes: Ints, steps: Ints, length: int) -> Self:
+        limits.check(length, limits.STEPS, "time steps", "Use a longer window.")
+        known = None
+        if len(pairs.nodes) ** 2 * length >= 2**63:
+            known, codes = np.unique(codes, return_inverse=True)
+        codes, steps = np.divmod(distinct(codes * length + steps), length)
+        return cls(pairs, codes if known is None else known[codes], steps, length)
+
+    @classmethod
+    def from_snapshots(
+        cls, graphs: Iterable[Any], *, directed: bool | None = None, self_loops: bool | None = None
+    ) -> Self:
+        snapshots = aligned(graphs, directed=directed, self_loops=self_loops)
+        steps = np.repeat(np.arange(len(snapshots)), [len(graph) for graph in snapshots])
+        codes = np.concatenate([graph.codes for graph in snapshots])
+        return cls.from_contacts(snapshots[0].pairs, codes, steps, len(snapshots))
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[Graph]:
+        return self.snapshots(np.arange(self.length))
+
+    def __getitem__(self, step: int) -> Graph:
+        return Graph(self.pairs, self.codes[self.steps == range(self.length)[step]])
+
+    def snapshots(self, steps: Ints) -> Iterator[Graph]:
+        """Yield the graphs at some steps, in one pass over the contacts."""
+        wanted = np.flatnonzero(np.isin(self.steps, steps, kind="table"))
+        wanted = wanted[np.argsort(self.steps[wanted], kind="stable")]
+        times, codes = self.steps[wanted], self.codes[wanted]
+        for step in steps:
+            yield Graph(self.pairs, codes[slice(*np.searchsorted(times, [step, step + 1]))])
+
+    def stays(self) -> np.ndarray:
+        """Mark the contacts whose edge is still there one step later."""
+        marks = np.zeros(len(self.codes), bool)
+        marks[:-1] = (self.codes[1:] == self.codes[:-1]) & (self.steps[1:] == self.steps[:-1] + 1)
+        return marks
+
+    def densities(self) -> np.ndarray:
+        """Return the share of pairs that hold an edge at each step."""
+        return np.bincount(self.steps, minlength=self.length) / max(1, self.pairs.count())
+
+    def lifetimes(self) -> Ints:
+        """Return the length in steps of each unbroken run of an edge, as far as it was seen."""
+        return np.diff(np.flatnonzero(~self.stays()), prepend=-1)

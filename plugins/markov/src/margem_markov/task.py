@@ -1,0 +1,203 @@
+"""The markov task: X[i] is a graph, and y[i] is the graph that followed or a target for it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import margem
+from margem import InputError, sparse
+from margem_markov.examples import Start, Target
+from margem_markov.graph import Graph, aligned, as_graph
+from margem_markov.history import History
+from margem_markov.simulation import Chain, random_graph, simulate, stationary_density
+
+_CHECK_DRAWS = 200
+_CHECK_EDGES = 5_000_000
+
+
+class Markov(margem.Task):
+    """Learn how a network evolves: the chances that an edge stays, and that a gap stays."""
+
+    structure = "markov"
+    defaults = {"features": "graph-statistics", "oracle": "simulator", "learner": "likelihood"}
+
+    directed: bool | None = margem.setting(
+        None, "Whether edges have a direction; None follows the training graphs.", kind=bool
+    )
+    self_loops: bool | None = margem.setting(
+        None, "Whether a node can link to itself; None follows the training graphs.", kind=bool
+    )
+    frozen_nodes: Any = margem.setting(None, "Nodes whose edges and gaps never change.")
+    frozen_pairs: Any = margem.setting(None, "Pairs of nodes that never change.")
+
+    kind: dict[str, Any] = margem.learned()
+    """`directed` and `self_loops`, as settled by training."""
+
+    def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Any], Sequence[Any]]:
+        X, y = _listed(X), _listed(y)
+        seen = [as_graph(item).pairs for item in [*X, *y] if not isinstance(item, Mapping | Real)]
+        self.kind = {
+            name: any(getattr(pairs, name) for pairs in seen) if chosen is None else chosen
+            for name, chosen in (("directed", self.directed), ("self_loops", self.self_loops))
+        }
+        if len(X) != len(y):
+            raise InputError(f"there are {len(X)} graphs and {len(y)} targets; give one for each")
+        # A node that only the following graph has was there, without edges, before.
+        starts = [
+            x if isinstance(target, Mapping | Real) else aligned([x, target], **self.kind)[0]
+            for x, target in zip(X, y, strict=True)
+        ]
+        return super().fit(starts, y)
+
+    def inputs(self, X: Any) -> list[Start]:
+        graphs = [(as_graph(given), given) for given in _listed(X)]
+        directed = any(graph.pairs.directed for graph, _ in graphs)
+        if directed and self.directed is None and not self.kind["directed"]:
+            raise InputError(
+                "this graph is directed and the model is not; train with directed=True"
+            )
+        starts = [(as_graph(graph, **self.kind), given) for graph, given in graphs]
+        frozen = self.frozen_nodes, self.frozen_pairs
+        return [Start(graph, Chain.of(graph.pairs, *frozen), given) for graph, given in starts]
+
+    def outputs(self, inputs: Sequence[Start], y: Any) -> list[Target]:
+        return [_target(x, target) for x, target in zip(inputs, _listed(y), strict=True)]
+
+    def answers(self, inputs: Sequence[Start], outputs: Sequence[Graph]) -> list[Any]:
+        return [graph.like(x.given) for x, graph in zip(inputs, outputs, strict=True)]
+
+    def parts(self, x: Start, output: Target) -> margem.Sparse:
+        """A graph's statistics are not sums over parts, so there are none to list."""
+        return sparse.indicator([])
+
+    def same(self, output: Any, other: Any) -> bool:
+        graphs = isinstance(output, Graph) and isinstance(other, Graph)
+        return graphs and np.array_equal(output.codes, other.codes)
+
+    def score(
+        self, inputs: Sequence[Start], y: Any, predictions: Any, weights: Any = None
+    ) -> float:
+        """The mean relative error of the edge count, negated."""
+        from margem_markov.features import GraphStatistics
+
+        wanted, got = (
+            np.array(
+                [
+                    GraphStatistics().wanted(x, _target(x, t))[0]
+                    for x, t in zip(inputs, side, strict=True)
+                ]
+            )
+            for side in (_listed(y), predictions)
+        )
+        return -float(np.average(abs(got - wanted) / np.maximum(wanted, 1), weights=weights))
+
+    def evaluate(self, model: margem.Model, data: margem.Data, predictions: Any) -> dict[str, Any]:
+        """Draw at the learned p and q, and give the thesis's diagnostics (§6.4.1)."""
+        problem = model.problem(data.X, data.y)
+        features: Any = problem.features
+        count = min(_CHECK_DRAWS, _CHECK_EDGES // (1 + len(problem.inputs[0].graph)))
+        examples = [problem.examples[n % len(problem)] for n in range(max(count, len(problem), 3))]
+        draws = [
+            problem.oracle.sample(example.input, model.coef_, problem.random(number))
+            for number, example in enumerate(examples)
+        ]
+        wanted = np.array([features.wanted(example.input, example.output) for example in examples])
+        got = np.array([features.measure(graph) for graph in draws])
+        exact = int((got[:, 0] == wanted[:, 0]).sum())
+        rows = [
+            {"statistic": name, "wanted": wanted[:, k].mean(), "mean": got[:, k].mean()}
+            | {
+                f"error_{share}%": np.percentile(abs(got - wanted)[:, k], share)
+                for share in (50, 80, 95)
+            }
+            for k, name in enumerate(["edges", features.second][: got.shape[1]])
+        ]
+        per_hit = len(draws) / exact if exact else math.inf
+        return {"draws": len(draws), "draws_per_exact_hit": per_hit, "statistics": rows}
+
+    def describe(self, model: margem.Model) -> dict[str, Any]:
+        if hasattr(model, "estimate_"):
+            return model.estimate_.summary()
+        one_count = not vars(model.composition_.features)["second"]
+        note = (
+            "An edge count cannot tell p from q: these are one pair among many that give it. "
+            "Match a second statistic, or use the likelihood learner on node-aligned graphs."
+        )
+        return {
+            "p": model.p_,
+            "q": model.q_,
+            "birth_rate": 1 - model.q_,
+            "stationary_density": stationary_density(model.p_, model.q_),
+            "notes": [note] * one_count,
+        }
+
+    def draw(self, figure: Any, model: margem.Model, data: margem.Data, predictions: Any) -> None:
+        from margem_markov.comparison import compare
+        from margem_markov.pictures import draw_histories
+
+        starts, frozen = self.inputs(data.X), (self.frozen_nodes, self.frozen_pairs)
+        following = self.outputs(starts, data.y) if data.y is not None else []
+        chained = all(map(self.same, following, (x.graph for x in starts[1:])))
+        if len(following) > 1 and chained and frozen == (None, None):
+            history = History.from_snapshots([starts[0].graph, *following])
+            draw_histories(figure, compare(history, model.p_, model.q_).histories())
+            return
+        start = starts[0].graph
+        run = simulate(
+            start, model.p_, model.q_, 20, frozen_nodes=frozen[0], frozen_pairs=frozen[1]
+        )
+        draw_histories(figure, {"simulated": History.from_snapshots([start, *run])})
+
+    def demo(self) -> margem.Demo:
+        p, q = 0.85, 0.992
+        runs = [list(simulate(random_graph(120, 0.2, seed=s), p, q, 81, seed=s)) for s in (0, 1)]
+        train, test = (margem.Data(run[:-1], run[1:]) for run in runs)
+        return margem.Demo(f"120 nodes that evolve with p = {p} and q = {q}", train, test)
+
+    def read(self, paths: Sequence[Path], layout: Any, answers: bool) -> margem.Data:
+        """Read edge lists: snapshots in order of time."""
+        from margem_markov.logs import read_edges
+
+        directed = bool((self.kind or vars(self))["directed"])
+        graphs = aligned(read_edges(path, directed=directed) for path in paths)
+        if answers and len(graphs) < 2:
+            raise InputError(
+                "give two or more edge lists in order of time; for a contact log use "
+                "`margem markov fit`, and for a target `margem markov match`"
+            )
+        return margem.Data(graphs[:-1], graphs[1:]) if answers else margem.Data(graphs)
+
+    def write(self, path: Path, data: margem.Data, predictions: Any) -> None:
+        from margem_markov.logs import write_edges, write_log
+
+        if len(predictions) == 1:
+            write_edges(path, predictions[0])
+        else:
+            write_log(path, predictions)
+
+
+def _listed(items: Any) -> list[Any]:
+    """Take a list of graphs or targets, or one on its own."""
+    alone = isinstance(items, Graph | Mapping | Real) or hasattr(items, "is_directed")
+    return [items] if alone or len(getattr(items, "shape", ())) == 2 else list(items)
+
+
+def _target(x: Start, target: Any) -> Target:
+    if isinstance(target, Real):
+        target = {"edges": target}
+    if not isinstance(target, Mapping):
+        graph = as_graph(target)
+        if isinstance(graph.nodes, range) and len(graph.nodes) != len(x.graph.nodes):
+            raise InputError(
+                f"a graph of {len(x.graph.nodes)} nodes is followed by one of {len(graph.nodes)}"
+            )
+        return graph.on(x.graph.pairs)
+    if not target or not all(isinstance(at, Real) and math.isfinite(at) for at in target.values()):
+        raise InputError(f'a target gives numbers, as in {{"degree": 10}}, not {target!r}')
+    if {"edges", "degree"} <= target.keys():
+        raise InputError("a target gives edges or degree, not both")
+    return dict(target)
