@@ -68,8 +68,21 @@ def read_utf8(path: PathLike) -> bytes:
 
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text, compressed if its name says so."""
-    with replacing(path) as temporary, _opener(path)(temporary, "wb") as stream:
+    with writing(path) as stream:
         stream.write(text.encode())
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator[Any]:
+    """Yield a binary stream to a file that is written whole, and compressed if its name says so."""
+    with replacing(path) as temporary, open(temporary, "wb") as stream:
+        if (opener := _opener(path)) is open:
+            yield stream
+            return
+        # Left to itself, gzip records the temporary name and the time.
+        zipped = opener is gzip.open
+        with gzip.GzipFile("", "wb", 6, stream, 0) if zipped else opener(stream, "wb") as packed:
+            yield packed
 
 
 @contextlib.contextmanager
@@ -80,7 +93,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield Path(path)
         return
     target = Path(path).resolve()
-    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name[-48:]}")
     try:
         temporary.touch(exist_ok=False)
         if target.exists():
