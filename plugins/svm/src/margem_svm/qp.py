@@ -12,7 +12,7 @@ import numpy as np
 from margem import Floats, InputError, MargemError, Matrix
 
 Operator = Callable[[Floats], Floats]
-Newton = Callable[[Floats], Callable[[Floats, Floats], tuple[Floats, Floats]]]
+Step = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 
 class QPError(MargemError):
@@ -89,7 +89,7 @@ def solve_implicit(
     q: Floats,
     G: tuple[Operator, Operator],
     h: Floats,
-    newton: Newton,
+    newton: Callable[[Floats], Step],
     equality: tuple[Floats, float] | None = None,
     *,
     tol: float = 1e-9,

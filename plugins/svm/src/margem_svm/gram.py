@@ -1,0 +1,90 @@
+"""The kernel matrix of the training rows, computed on demand and never held whole."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from margem import Floats, InputError, Ints, Kernel, Matrix, Threads
+
+
+class Dot(Kernel):
+    """What no kernel means. It lets the SVM run without the kernels plugin."""
+
+    linear = True
+
+    def matrix(self, left: Matrix, right: Matrix) -> Floats:
+        products = left @ right.T
+        return products if isinstance(products, np.ndarray) else products.toarray()
+
+    def definite(self) -> bool:
+        return True
+
+
+class Chosen:
+    """Some rows, fetched a slice at a time so that they are never all copied."""
+
+    def __init__(self, fetch: Callable[[Ints], Any], numbers: Ints) -> None:
+        self.fetch, self.numbers, self.shape = fetch, numbers, numbers.shape
+
+    def __getitem__(self, span: slice) -> Any:
+        return self.fetch(self.numbers[span])
+
+
+class Gram:
+    """Blocks and products of K. With `rough` they may be in single precision."""
+
+    def __init__(self, kernel: Kernel, rows: Matrix, threads: Threads) -> None:
+        self.kernel, self.rows, self.threads = kernel, rows, threads
+        self._prepared: dict[bool, tuple[Any, Any]] = {}
+
+    def block(self, numbers: Ints, rough: bool = False) -> np.ndarray:
+        """Return K[numbers, numbers]."""
+        left, right = self._sides(rough)
+        return _finite(self.kernel.against(right[numbers])(left[numbers]))
+
+    def times(self, rows: Ints, columns: Ints, factors: Floats, rough: bool = False) -> Floats:
+        """Return K[rows, columns] @ factors, skipping the factors that are zero."""
+        used = np.flatnonzero(factors)
+        left, right = self._sides(rough)
+        sides = Chosen(left.__getitem__, rows), Chosen(right.__getitem__, columns[used])
+        return _finite(self.kernel.accumulate(*sides, factors[used], self.threads))
+
+    def exactly(self, rows: Ints, columns: Ints, factors: Floats) -> Floats:
+        """Do as `times` for a few rows, without a second copy of the data."""
+        kernel, used = self.kernel, np.flatnonzero(factors)
+        basis = Chosen(lambda some: kernel.prepare(kernel.basis(self.rows, some)), columns[used])
+        return kernel.accumulate(
+            kernel.prepare(self.rows[rows]), basis, factors[used], self.threads
+        )
+
+    @cached_property
+    def may_be_rough(self) -> bool:
+        """Whether single precision is worth trying. The solver still measures what it costs."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            worth = 0 < self.kernel.rounding(self._sides(True)[0]) < 1e-3
+        if not worth:
+            self._prepared.pop(True, None)
+        return worth
+
+    def spread(self, numbers: Ints) -> float:
+        """Estimate the mean squared distance of rows from their centre, in the kernel's space."""
+        sample = numbers[:: 1 + len(numbers) // 128]
+        block = self.kernel.matrix(self.rows[sample], self.kernel.basis(self.rows, sample))
+        return float(abs(_finite(block).diagonal().mean() - block.mean())) or 1.0
+
+    def _sides(self, rough: bool) -> tuple[Any, Any]:
+        if rough not in self._prepared:
+            left, basis = self.kernel.prepare(self.rows, rough), self.kernel.basis(self.rows)
+            right = left if basis is self.rows else self.kernel.prepare(basis, rough)
+            self._prepared[rough] = left, right
+        return self._prepared[rough]
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise InputError(
+            "the kernel gave NaN or infinity; scale the features down, or lower gamma or degree"
+        )
+    return values

@@ -1,0 +1,102 @@
+"""Split labelled rows into one two-class problem for each pair of classes, and join the results."""
+
+import math
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+
+from margem import Floats, InputError, Ints, Kernel, Matrix, NotSeparableError, Problem, limits
+from margem_svm import voting
+from margem_svm.binary import Binary, Point
+from margem_svm.gram import Gram
+
+_HARD = 1e12  # C times the rows' spread. Reaching it takes a margin under 1e-6 of their radius.
+
+
+class Pairing:
+    """The two-class problems of one fit. Rows without weight belong to none."""
+
+    def __init__(self, problem: Problem, kernel: Kernel, C: float, compress: bool) -> None:
+        self.rows, self.labels, self.n_classes, weights = problem.samples
+        self.task = problem.task
+        classes = [
+            np.flatnonzero((self.labels == k) & (weights > 0)) for k in range(self.n_classes)
+        ]
+        if sum(len(members) > 0 for members in classes) < 2:
+            raise InputError("only one class has rows with weight; an SVM needs two classes")
+        machines = math.comb(self.n_classes, 2)
+        size = len(weights) * (self.n_classes - 1) * 8 + machines * (500 + self.rows.shape[1])
+        what = "numbers in one machine for each pair of classes"
+        limits.check(size, limits.ARRAY_VALUES, what, 'Use learner="perceptron".')
+        rows, self.centre = _for_linear(self.rows, compress) if kernel.linear else (self.rows, None)
+        gram = Gram(kernel, rows, problem.threads)
+        self.binaries, clock = [], weakref.proxy(problem)
+        for first, second in zip(*voting.pairs(self.n_classes), strict=True):
+            members = np.sort(np.concatenate([classes[first], classes[second]]))
+            signs = np.where(self.labels[members] == first, 1.0, -1.0)
+            hard = math.inf == C
+            costs = (
+                np.full(len(members), _hard_cost(gram, members)) if hard else C * weights[members]
+            )
+            self.binaries.append(
+                Binary(gram, members, signs, costs, hard, lambda: clock.count_calls(0))
+            )
+
+    def check_separable(self, number: int, point: Point) -> None:
+        binary = self.binaries[number]
+        if binary.hard and (abs(point.coefficients) > binary.costs / 100).any():
+            names = self.task.part_labels()
+            first, second = (names[side[number]] for side in voting.pairs(self.n_classes))
+            raise NotSeparableError(
+                f"classes {first!r} and {second!r} are not separable with this kernel, so there "
+                "is no hard margin (C=inf); give a finite C, such as 1"
+            )
+
+    def joined(self, points: Sequence[Point]) -> tuple[Ints, Ints, Floats]:
+        """Return the support vectors by class, their counts, and LIBSVM's table of coefficients.
+
+        The table has a column for each support vector, and a row for each class but its own.
+        """
+        table = np.zeros((self.n_classes - 1, len(self.labels)))
+        for binary, point, first, second in zip(
+            self.binaries, points, *voting.pairs(self.n_classes), strict=True
+        ):
+            table[np.where(binary.signs > 0, second - 1, first), binary.members] = (
+                point.coefficients
+            )
+        support = np.flatnonzero(table.any(axis=0))
+        support = support[np.argsort(self.labels[support], kind="stable")]
+        counts = np.bincount(self.labels[support], minlength=self.n_classes)
+        return support, counts, table[:, support]
+
+
+def _for_linear(rows: Matrix, compress: bool) -> tuple[Matrix, Floats | None]:
+    """Take large offsets out of the features. Only the bias feels it, and precision gains."""
+    count, width = rows.shape
+    dense, centre = isinstance(rows, np.ndarray), None
+    if dense or 2 * rows.nnz > count * width:
+        rows = rows if dense else rows.toarray()
+        sample = rows[:: 1 + count // 256]
+        middle = sample.mean(axis=0)
+        far = abs(middle) > 3 * sample.std(axis=0)
+        if far.any():
+            centre = middle * far
+            rows = rows - centre
+    if compress:
+        from scipy.sparse import csr_array
+
+        rows = csr_array(rows)
+    return rows, centre
+
+
+def _hard_cost(gram: Gram, members: Ints) -> float:
+    """A linear solver works in each feature's own units, so the finest feature sets its limit."""
+    if not len(members):
+        return 1.0
+    spread = gram.spread(members)
+    if gram.kernel.linear and gram.rows.shape[1] <= 1000:
+        sample = gram.rows[members[:: 1 + len(members) // 1000]]
+        variances = (sample if isinstance(sample, np.ndarray) else sample.toarray()).var(axis=0)
+        spread = variances[variances > 1e-20 * spread].min(initial=spread)
+    return _HARD / spread

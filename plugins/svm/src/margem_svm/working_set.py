@@ -1,0 +1,97 @@
+"""The solver for large kernel problems: decomposition into working sets, with shrinking.
+
+A round takes a few hundred of the worst violators, optimises them by SMO with the rest held
+still, and brings the residual up to date in tiles. Once most rows can no longer take part in a
+violating pair, the rounds go on among the others alone, and those set aside catch up in one
+product afterwards (Joachims 1999).
+"""
+
+import numpy as np
+
+from margem import Floats, Ints
+from margem_svm import smo
+from margem_svm.binary import Binary, Point
+
+SIZE = 512
+_WORK = 2e9  # Kernel values in one pass, which is about a second.
+
+
+def choose(rising: Floats, falling: Floats, kept: Ints, size: int) -> Ints:
+    """Add to `kept` the largest of `rising` and the smallest of `falling`, up to `size` rows."""
+    if len(rising) <= size:
+        return np.arange(len(rising))
+    half = (size - len(kept)) // 2
+    chosen = [kept]
+    for order in (-rising, falling.copy()):
+        order[kept] = np.inf
+        best = np.argpartition(order, half)[:half]
+        chosen.append(best[order[best] < np.inf])
+    return np.unique(np.concatenate(chosen))
+
+
+class Descent:
+    """One pass, which ends at a violation of `target`, after `patience` steps, or on its budget."""
+
+    def __init__(self, binary: Binary, point: Point, target: float, patience: int, rough: bool):
+        self.binary, self.target, self.patience, self.rough = binary, target, patience, rough
+        self.coefficients, self.residual = point.coefficients.copy(), point.residual.copy()
+        self.steps, self.work = 0, 0.0
+
+    def run(self) -> Point:
+        self._descend(np.arange(len(self.binary)))
+        return Point(self.coefficients, self.residual)
+
+    def _descend(self, active: Ints) -> None:
+        lower, upper = self.binary.lower[active], self.binary.upper[active]
+        kept = active[:0]
+        while self.steps < self.patience and self.work < _WORK:
+            self.binary.check_time()
+            coefficients, residual = self.coefficients[active], self.residual[active]
+            rising = np.where(coefficients < upper, residual, -np.inf)
+            falling = np.where(coefficients > lower, residual, np.inf)
+            top, bottom = rising.max(), falling.min()
+            if top - bottom <= self.target:
+                return
+            if len(active) <= SIZE:
+                self._optimise(active, self.target, self.patience - self.steps)
+                return
+            in_play = (rising >= bottom) | (falling <= top)
+            if 2 * np.count_nonzero(in_play) < len(active):
+                self._descend(active[in_play])
+                self._update(active[~in_play], active, coefficients)
+                continue
+            chosen = choose(rising, falling, kept, SIZE)
+            self._optimise(active[chosen], max(self.target, (top - bottom) / 10) * 0.9, 4 * SIZE)
+            self.residual[active[chosen]] = residual[chosen]
+            self._update(active, active[chosen], coefficients[chosen])
+            now = self.coefficients[active[chosen]]
+            free = chosen[(lower[chosen] < now) & (now < upper[chosen])]
+            kept = free[np.argsort(np.isin(free, kept), kind="stable")[: SIZE // 2]]
+
+    def _optimise(self, chosen: Ints, target: float, limit: int) -> None:
+        binary = self.binary
+        block = np.ascontiguousarray(binary.gram.block(binary.members[chosen], self.rough))
+        coefficients, residual = self.coefficients[chosen], self.residual[chosen]
+        bounds = binary.lower[chosen], binary.upper[chosen]
+        steps = smo.optimise(block, coefficients, residual, *bounds, target, limit + 1)
+        self.coefficients[chosen], self.residual[chosen] = coefficients, residual
+        self.steps += steps + 1
+        self.work += (2 * steps + len(chosen)) * len(chosen)
+
+    def _update(self, rows: Ints, columns: Ints, before: Floats) -> None:
+        """Bring the residual of `rows` up to date with the change of `columns` since `before`."""
+        members, change = self.binary.members, self.coefficients[columns] - before
+        self.residual[rows] -= self.binary.gram.times(
+            members[rows], members[columns], change, self.rough
+        )
+        self.work += len(rows) * np.count_nonzero(change)
+
+
+def drift(binary: Binary, point: Point) -> float:
+    """Measure the error that single precision has left in the residual, on a sample of rows."""
+    support = np.flatnonzero(point.coefficients)
+    largest = np.argpartition(abs(point.residual), -8)[-8:]
+    spaced = np.arange(0, len(binary), len(binary) // 24)
+    sample = np.concatenate([support[:: 1 + len(support) // 32], largest, spaced])
+    scores = binary.gram.exactly(binary.members[sample], binary.members, point.coefficients)
+    return float(abs(binary.signs[sample] - scores - point.residual[sample]).max())
