@@ -157,7 +157,7 @@ def _cells(content: bytes, row: _Row, separator: bytes) -> list[str]:
         cells = next(csv.reader([text], delimiter=separator.decode(), skipinitialspace=True), [])
     except csv.Error:  # A cell too long to be a name or a number.
         cells = row.text.decode().split(separator.decode())
-    cells = [re.sub(r"^'(?=[=+\-@])", "", cell.strip()) if cell else cell for cell in cells]
+    cells = [cell.strip()[cell.startswith(("'=", "'+", "'-", "'@")) :] for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -177,7 +177,7 @@ def _tidied(body: bytes, separator: bytes) -> bytes:
         body = re.sub(b"(?m)(%s)|%s" % (_QUOTED.pattern, _COMMENT.pattern), rb"\1", body)
     if separator == b" ":
         body = body.replace(b"\t", b" ")
-        if any(gap in body for gap in (b"  ", b"\n ", b" \n")) or body.endswith(b" "):
+        if _has_gaps(body):
             while b"  " in body:
                 body = body.replace(b"  ", b" ")
             body = body.replace(b"\n ", b"\n").replace(b" \n", b"\n").rstrip(b" ")
@@ -186,6 +186,13 @@ def _tidied(body: bytes, separator: bytes) -> bytes:
         cell = b'(?<=%s) *+("(?:[^"]++|"")*+") *(?=%s|$)' % (edge, edge)
         body = re.sub(cell, rb"\1", body) if b' "' in body or b'" ' in body else body
     return body
+
+
+def _has_gaps(body: bytes) -> bool:
+    """Say whether two blanks meet. NumPy sees that several times sooner than a text search."""
+    codes = np.frombuffer(body, np.uint8)
+    blanks = (codes[start : start + 2**18 + 1] <= 32 for start in range(0, len(body), 2**18))
+    return body.endswith(b" ") or any((blank[1:] & blank[:-1]).any() for blank in blanks)
 
 
 def _parse(path: object, body: bytes, shape: Shape, skipped: int) -> pl.DataFrame:

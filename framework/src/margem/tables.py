@@ -78,8 +78,7 @@ class Table:
 
     def numbers(self, name: str, *, missing: bool = False) -> Floats:
         """Return a column as finite floats. An empty or NA cell is refused, or NaN if `missing`."""
-        parsed = self._parse(name)
-        values = parsed.fill_null(np.nan).to_numpy(writable=True)
+        values = self._parse(name).to_numpy(writable=True)
         bad = ~np.isfinite(values)
         if missing and bad.any():
             bad[bad] = ~_is_missing(self.frame[name].filter(bad)).to_numpy()

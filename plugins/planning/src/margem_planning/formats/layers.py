@@ -73,9 +73,9 @@ def layers_of(raster: Raster, reading: dict[str, Any], spacing: tuple[float, Any
     kinds, bands = reading["kinds"], raster.values.shape[2]
     _check_like(raster, reading)
     if kinds == ["photo"]:
-        from margem_planning.photo import terrain
+        from margem_planning.photo import COVER, land_cover
 
-        return [Layer(name, values) for name, values in terrain(_colours(raster)).items()]
+        return [Layer("cover", land_cover(_colours(raster)), dict(enumerate(COVER)))]
     if kinds == ["classes"] and (raster.coloured or raster.palette is not None):
         return [_colour_classes(raster, reading)]
     layers = []
@@ -99,9 +99,9 @@ def _check_like(raster: Raster, reading: dict[str, Any]) -> None:
     if len(kinds) != bands and not (raster.coloured and kinds in (["photo"], ["classes"])):
         wanted = f"{len(kinds)} ({', '.join(reading['names'])})"
         raise InputError(f"{start} has {bands} bands, where the model reads {wanted}")
-    if kinds in (["classes"], ["numbers"]) and reading["file"] != raster.path.stem:
-        if _HEIGHTS.search(raster.path.stem) and not _HEIGHTS.search(reading["file"]):
-            raise InputError(f"{start} stands for {reading['file']}; give the files in that order")
+    heights = _HEIGHTS.search(raster.path.stem) and not _HEIGHTS.search(reading["file"])
+    if heights and "elevation" not in kinds:
+        raise InputError(f"{start} stands for {reading['file']}; give the files in that order")
     for band, kind in enumerate(kinds):
         values = raster.values[..., band]
         if kind == "classes" and values.dtype.kind == "f" and (distinct(values) % 1).any():

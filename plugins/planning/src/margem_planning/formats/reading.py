@@ -37,7 +37,7 @@ def read(task: Any, paths: Sequence[Path], layout: dict[str, Any] | None, answer
         map = read_map(task, map_files, data.layout)
         for source in route_files:
             tracks = read_tracks(source, map, name)
-            laid, routes = trips.lay(tracks, map, answers)
+            laid, routes = trips.lay(tracks, map, answers, task.skip_blocked)
             data.X += laid
             if answers:
                 data.y += routes

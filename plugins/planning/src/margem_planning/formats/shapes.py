@@ -90,3 +90,11 @@ def polylines(edges: Table, column: str | None, ends: Floats | None) -> Polyline
         mirrored = np.repeat(starts[:-1] + starts[1:] - 1, counts) - order
         points = points[np.where(np.repeat(gaps[:, 0] > gaps[:, 1], counts), mirrored, order)]
     return Polylines(points, starts)
+
+
+def between(tails: Ints, heads: Ints, lengths: Floats, starts: Ints, ends: Ints) -> Ints:
+    """Return the shortest of the edges from each start to its end, by node number, or -1."""
+    pairs, wanted = (a.astype(np.int64) << 32 | b for a, b in ((tails, heads), (starts, ends)))
+    order = np.lexsort([lengths, pairs])
+    rows = order[np.searchsorted(pairs[order], wanted).clip(max=len(order) - 1)]
+    return np.where(pairs[rows] == wanted, rows, -1)

@@ -7,7 +7,7 @@ import polars as pl
 
 from margem import Floats, InputError, Ints
 from margem_planning.formats.places import DEGREES, convert
-from margem_planning.formats.shapes import positions, tidy
+from margem_planning.formats.shapes import between, positions, tidy
 from margem_planning.formats.tracks import Tracks
 from margem_planning.grid import Grid
 from margem_planning.network import Network
@@ -20,12 +20,14 @@ def forms_for(map: Grid | Network) -> list[str]:
     return ["cells", *placed] if isinstance(map, Grid) else ["edges", "links", "nodes", *placed]
 
 
-def lay(tracks: Tracks, map: Grid | Network, answers: bool) -> tuple[list[Trip], list[Any]]:
+def lay(
+    tracks: Tracks, map: Grid | Network, answers: bool, skip_blocked: bool = False
+) -> tuple[list[Trip], list[Any]]:
     """Return the trips and the routes. Without `answers` only the ends are read and checked."""
     if not answers:
         tracks = tracks.only_ends()
     if isinstance(map, Grid):
-        routes = tracks.split(cells(tracks, map))
+        routes = tracks.split(cells(tracks, map, skip_blocked))
         ends, by_node = [route[[0, -1]].tolist() for route in routes], False
     elif answers or tracks.form in ("edges", "links"):
         routes = [map.ids[rows] for rows in _edges(tracks, map, answers)]
@@ -39,8 +41,8 @@ def lay(tracks: Tracks, map: Grid | Network, answers: bool) -> tuple[list[Trip],
     return trips, routes
 
 
-def cells(tracks: Tracks, grid: Grid) -> Ints:
-    """Return the cell of each point. Refuse one off the map, and an end on a barrier."""
+def cells(tracks: Tracks, grid: Grid, skip_blocked: bool = False) -> Ints:
+    """Return the cell of each point. Refuse one off the map or on a barrier."""
     if tracks.form == "cells":
         found = np.floor(tracks.values)
     elif grid.geo is None and tracks.crs is None:
@@ -56,6 +58,9 @@ def cells(tracks: Tracks, grid: Grid) -> Ints:
     for route, side in np.argwhere(grid.blocked[found[ends, 0], found[ends, 1]])[:1].tolist():
         role, point = ("start", "goal")[side], _point(tracks, ends[route, side])
         tracks.refuse(ends[route, side], f"the {role}, {point}, is impassable: it is on a barrier")
+    for row in np.flatnonzero(grid.blocked[found[:, 0], found[:, 1]])[: int(not skip_blocked)]:
+        remedy = "if the track is only imprecise, set skip_blocked=True to leave such points out"
+        tracks.refuse(row, f"{_point(tracks, row)} is on a barrier; {remedy}")
     return found
 
 
@@ -81,7 +86,7 @@ def nodes(tracks: Tracks, network: Network) -> Ints:
         return _known(tracks, tracks.values.to_series(), network.nodes, "node")
     from margem_planning.formats.matching import Matcher
 
-    return Matcher(network, tracks).nearest_nodes(coordinates(tracks, network))
+    return Matcher(network, tracks, coordinates(tracks, network)).nearest_nodes()
 
 
 def _point(tracks: Tracks, row: Any) -> str:
@@ -105,12 +110,12 @@ def _edges(tracks: Tracks, network: Network, whole: bool) -> list[Ints]:
     if tracks.form in ("degrees", "points"):
         from margem_planning.formats.matching import Matcher
 
-        return Matcher(network, tracks).routes(coordinates(tracks, network))
+        return Matcher(network, tracks, coordinates(tracks, network)).routes()
     inner = np.ones(len(tracks.values), bool)
     inner[tracks.starts[:-1]] = False
     if tracks.form == "nodes":
         visited = nodes(tracks, network)
-        rows = between(network, np.roll(visited, 1), visited)
+        rows = between(network.tails, network.heads, network.length, np.roll(visited, 1), visited)
         inner &= (rows >= 0) | (np.roll(visited, 1) != visited)
         for row in np.flatnonzero(inner & (rows < 0))[:1]:
             pair = " to ".join(map(str, network.nodes[visited[row - 1 : row + 1]]))
@@ -152,7 +157,7 @@ def _links(tracks: Tracks, network: Network) -> Ints:
         rows = np.append(first.to_numpy().astype(np.int64), -1)
         rows = rows[positions(_triples(tails, heads, key[0]), known[first])]
     else:
-        rows = between(network, tails, heads)
+        rows = between(network.tails, network.heads, network.length, tails, heads)
     if rows.min() < 0:
         row = int(rows.argmin())
         tracks.refuse(row, f"edge {', '.join(tracks.values.row(row))} is not in the network")
@@ -162,11 +167,3 @@ def _links(tracks: Tracks, network: Network) -> Ints:
 def _triples(tails: Ints, heads: Ints, keys: pl.Series) -> pl.Series:
     frame = pl.DataFrame({"u": tails, "v": heads, "key": tidy(keys).fill_null("0")})
     return frame.select(pl.concat_str(pl.all(), separator=" ")).to_series()
-
-
-def between(network: Network, tails: Ints, heads: Ints) -> Ints:
-    """Return the shortest edge from each tail to its head, by node number, or -1."""
-    pairs = network.tails * len(network.nodes) + network.heads
-    order, wanted = np.lexsort([network.length, pairs]), tails * len(network.nodes) + heads
-    rows = order[np.searchsorted(pairs[order], wanted).clip(max=len(order) - 1)]
-    return np.where(pairs[rows] == wanted, rows, -1)
