@@ -1,7 +1,7 @@
 # Needs only Python 3.11 or later and make. Everything is installed under .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+UV := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 METADATA := pyproject.toml hatch_build.py $(wildcard framework/pyproject.toml plugins/*/pyproject.toml)
 PEERS := scikit-learn-intelex python-crfsuite dlib-bin pyastar2d dijkstra3d igraph pandas
 

@@ -42,12 +42,18 @@ def test_settings_state_and_report_come_back(saved):
 
 def test_every_kind_of_value_round_trips(tmp_path):
     plain = {"a": (1, [None, float("inf")]), "b": {3: "x", (1, 2): True}, "c": {"$array": 0}}
-    arrays = {"labels": np.array(["x", 1], object), "rows": csr_matrix(np.eye(2))}
+    arrays = {
+        "labels": np.array(["x", 1], object),
+        "rows": csr_matrix(np.eye(2)),
+        "thin": np.eye(300),
+    }
     archive.write(tmp_path / "file", "model", plain | arrays)
     with archive.reading(tmp_path / "file", "model") as content:
         pass
     assert content.pop("labels").tolist() == ["x", 1]
     assert (content.pop("rows").toarray() == np.eye(2)).all()
+    assert (content.pop("thin") == np.eye(300)).all()
+    assert (tmp_path / "file").stat().st_size < 10_000
     assert content == plain
 
 

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from margem.problem import Rival as Rival
     from margem.problem import Rivals as Rivals
     from margem.registry import Registry as Registry
+    from margem.shards import Shards as Shards
     from margem.task import Data as Data
     from margem.task import Demo as Demo
     from margem.task import Example as Example
@@ -71,6 +72,7 @@ else:
             "oracle": "Oracle",
             "problem": "Problem Rival Rivals",
             "registry": "Registry",
+            "shards": "Shards",
             "task": "Data Demo Example Samples Task",
         },
     )

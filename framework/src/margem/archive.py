@@ -77,6 +77,11 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"$dict": _encode([list(value), list(value.values())], arrays)}
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         return {"$objects": [value.shape, _encode(value.ravel().tolist(), arrays)]}
+    if isinstance(value, np.ndarray) and value.dtype == float and value.size > 2**16:
+        places = np.flatnonzero(value.view(np.int64) != 0)  # By bits, so that -0.0 survives.
+        if 4 * len(places) < value.size:
+            arrays += [places, value.ravel()[places]]
+            return {"$sparse": [value.shape, len(arrays) - 2, len(arrays) - 1]}
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"$array": len(arrays) - 1}
@@ -104,6 +109,11 @@ def _decode(value: Any, bundle: zipfile.ZipFile) -> Any:
             return np.fromiter(_decode(items, bundle), object).reshape(shape)
         case {"$array": number}:
             return _array(bundle, f"{number}.npy")
+        case {"$sparse": [shape, places, values]}:
+            limits.check(8 * math.prod(shape), limits.MODEL_BYTES, "bytes in an array", "")
+            array = np.zeros(shape)
+            array.put(_array(bundle, f"{places}.npy"), _array(bundle, f"{values}.npy"))
+            return array
         case {"$csr": [shape, parts]}:
             from scipy.sparse import csr_matrix
 

@@ -2,7 +2,7 @@
 
 import functools
 import pickle
-import uuid
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,19 +10,20 @@ from margem.errors import InputError, require
 
 Result = TypeVar("Result")
 
-_TASKS_PER_THREAD = 2
+_WAIT_SECONDS = 60
 
 
 class Cluster:
     """Runs chunks on a Dask cluster, given a client or a scheduler's address.
 
-    The shared problem is sent once, as a task. The scheduler therefore keeps its recipe, and
-    can rebuild it and repeat a chunk when a worker dies.
+    Each worker gets its own copy of the shared problem once, and one task per thread on each
+    call. Everything is a task, never scattered data, so the scheduler can rebuild what a dead
+    worker held. If the shared object has `home(chunk)`, chunks of one home go to one worker.
     """
 
     def __init__(self, client: Any) -> None:
         self.client = _connect(client) if isinstance(client, str) else client
-        self._sent: dict[int, tuple[Any, Any]] = {}
+        self._sent: dict[int, tuple[Any, Any, dict[str, Any]]] = {}
 
     def map(
         self,
@@ -32,30 +33,48 @@ class Cluster:
         *arguments: Any,
         eager: bool = False,
     ) -> list[Result]:
-        # A task costs a millisecond or so, so each takes several chunks, dealt in turn.
-        count = min(len(chunks), _TASKS_PER_THREAD * max(1, sum(self.client.nthreads().values())))
-        remote, call = self._remote(shared), _Opaque((function, arguments))
-        futures = [
-            self.client.submit(_run, remote, call, _Opaque(chunks[first::count]), pure=False)
-            for first in range(count)
-        ]
-        results: list[Any] = [None] * len(chunks)
-        for first, dealt in enumerate(self.client.gather(futures)):
-            results[first::count] = dealt
-        return results
+        workers = self._workers()
+        dealt = defaultdict(list)
+        for number, chunk in enumerate(chunks):
+            home = shared.home(chunk) if hasattr(shared, "home") else number
+            dealt[list(workers)[home % len(workers)]].append(number)
+        call, hands, futures = self._send((function, arguments)), [], []
+        for worker, numbers in dealt.items():
+            for thread in range(min(workers[worker], len(numbers))):
+                hands.append(numbers[thread :: workers[worker]])
+                own = pickle.dumps([chunks[number] for number in hands[-1]])
+                futures.append(self._submit(worker, _run, self._copy(shared, worker), call, own))
+        results: dict[int, Result] = {}
+        for hand, found in zip(hands, self.client.gather(futures), strict=True):
+            results.update(zip(hand, pickle.loads(found), strict=True))
+        return [results[number] for number in range(len(chunks))]
 
-    def _remote(self, shared: Any) -> Any:
+    def _workers(self) -> dict[str, int]:
+        """Return each worker's address and thread count."""
+        if not (workers := self.client.nthreads()):
+            try:
+                self.client.wait_for_workers(1, _WAIT_SECONDS)
+            except TimeoutError as error:
+                raise InputError("the Dask cluster has no workers; start one") from error
+            workers = self.client.nthreads()
+        return dict(sorted(workers.items()))
+
+    def _copy(self, shared: Any, worker: str) -> Any:
         if id(shared) not in self._sent:
-            key = f"margem-problem-{uuid.uuid4().hex}"
-            self._sent[id(shared)] = shared, self.client.submit(_load, _dump(shared), key=key)
-        return self._sent[id(shared)][1]
+            self._sent[id(shared)] = shared, self._send(shared), {}
+        _, content, copies = self._sent[id(shared)]
+        if worker not in copies:
+            copies[worker] = self._submit(worker, pickle.loads, content)
+        return copies[worker]
 
+    def _send(self, value: Any) -> Any:
+        """Put a value on the cluster as bytes, which workers then fetch from each other."""
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+        with require("dask", "dask").config.set(quiet):
+            return self.client.submit(bytes, _dumps(value), pure=False)
 
-class _Opaque:
-    """Keeps Dask from searching a value for tasks and keys."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def _submit(self, worker: str, *call: Any) -> Any:
+        return self.client.submit(*call, workers=[worker], allow_other_workers=True, pure=False)
 
 
 @functools.cache
@@ -66,14 +85,10 @@ def _connect(address: str) -> Any:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
 
-def _dump(shared: Any) -> bytes:
-    return require("cloudpickle", "dask").dumps(shared)
+def _dumps(value: Any) -> bytes:
+    return require("cloudpickle", "dask").dumps(value)
 
 
-def _load(content: bytes) -> _Opaque:
-    return _Opaque(pickle.loads(content))
-
-
-def _run(shared: _Opaque, call: _Opaque, chunks: _Opaque) -> list[Any]:
-    function, arguments = call.value
-    return [function(shared.value, chunk, *arguments) for chunk in chunks.value]
+def _run(shared: Any, call: bytes, chunks: bytes) -> bytes:
+    function, arguments = pickle.loads(call)
+    return _dumps([function(shared, chunk, *arguments) for chunk in pickle.loads(chunks)])

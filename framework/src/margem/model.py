@@ -17,6 +17,7 @@ from margem.errors import InputError, MargemError
 from margem.learner import Report
 from margem.problem import Problem
 from margem.registry import Registry
+from margem.shards import ShardedProblem, Shards
 from margem.task import Data
 from margem.training import INTERRUPTED, train
 
@@ -97,7 +98,11 @@ class Model:
 
         On Ctrl-C the model keeps the best weights so far, and KeyboardInterrupt goes on up.
         """
-        composition, data = self.composition(), _as_data(X, y)
+        composition = self.composition()
+        sharded = isinstance(X, Shards)
+        if sharded and (y is not None or sample_weight is not None):
+            raise InputError("shards hold their own outputs, and take no sample weights")
+        data = composition.task.read(X.groups[0], None, True) if sharded else _as_data(X, y)
         warm = composition.run.warm_start and self.__sklearn_is_fitted__()
         if warm:
             for kind in composition.components().keys() & self.composition_.components().keys():
@@ -105,6 +110,8 @@ class Model:
                 if type(old) is type(new):
                     component.restore(new, copy.deepcopy(component.values(old, "learned")))
         problem = _training_problem(composition, data, sample_weight, fresh=not warm)
+        if sharded:
+            problem = ShardedProblem(problem, composition, X, data.layout)
         composition.learner.start(problem)
         validate = None
         if validation is not None:

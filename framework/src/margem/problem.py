@@ -251,9 +251,13 @@ class Problem:
         self.count_calls(len(numbers))
         _ = self.examples if len(self.outputs) else self.encoded  # Build before threads share it.
         size = size or min(max(1, -(-len(numbers) // 32)), 4096)
-        chunks = [numbers[start : start + size] for start in range(0, len(numbers), size)]
         eager = "batched" in self.capabilities
-        return self.executor.map(function, self, chunks, *arguments, eager=eager)
+        return self.executor.map(
+            function, self, self.chunks(numbers, size), *arguments, eager=eager
+        )
+
+    def chunks(self, numbers: Ints, size: int) -> list[Ints]:
+        return [numbers[start : start + size] for start in range(0, len(numbers), size)]
 
     def best_many(self, chunk: Ints, scores: Iterable[Floats]) -> Sequence[Any]:
         """Return the best output of each input in a chunk, from scores in the task's sense."""

@@ -14,6 +14,7 @@ from margem.registry import Registry
 
 if TYPE_CHECKING:
     from margem.model import Model
+    from margem.shards import Shards
     from margem.task import Data
 
 _PATH = click.Path(path_type=Path)
@@ -66,6 +67,9 @@ def demo(registry: Registry, task: str, folder: Path, as_json: bool) -> None:
 )
 @click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long.")
 @click.option("--checkpoint", type=_PATH, help="Save progress here, and resume from it.")
+@click.option(
+    "--shard", type=click.IntRange(1), metavar="N", help="Let workers read DATA, N files at a time."
+)
 @click.option("--curve", type=_PATH, help="Draw the training curve to this file.")
 @_picture
 @_threads
@@ -79,6 +83,7 @@ def train(
     paths: Sequence[Path],
     output: Path,
     validate: Sequence[Path],
+    shard: int | None,
     curve: Path | None,
     picture: Path | None,
     as_json: bool,
@@ -88,10 +93,10 @@ def train(
     _check_outputs([output, curve, picture, keywords["checkpoint"]], [*paths, *validate])
     model = models.compose(registry, task, **keywords)
     with progress("reading"):
-        data = model.read(*paths)
+        data = model.read(*paths[:shard])
         held_out = model.composition().task.read(validate, data.layout, True) if validate else None
     try:
-        models.fit(model, data, held_out)
+        models.fit(model, _shards(paths, shard) if shard else data, held_out)
     except KeyboardInterrupt:
         if hasattr(model, "report_"):
             _save_interrupted(model, output)
@@ -190,6 +195,12 @@ def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> No
         raise click.UsageError("two outputs have the same name; give each its own")
     for path in named:
         files.check_output(path, *inputs)
+
+
+def _shards(paths: Sequence[Path], size: int) -> "Shards":
+    from margem.shards import Shards
+
+    return Shards(paths[first : first + size] for first in range(0, len(paths), size))
 
 
 def _save_interrupted(model: "Model", output: Path) -> None:

@@ -12,6 +12,7 @@ from margem.registry import Registry
 if TYPE_CHECKING:
     from margem.learner import Report
     from margem.model import Model
+    from margem.shards import Shards
     from margem.task import Data
 
 set_option = click.option(
@@ -46,7 +47,7 @@ def open_model(registry: Registry, path: files.PathLike, **run_options: Any) -> 
     return load(path, registry).set_params(**given)
 
 
-def fit(model: "Model", data: "Data", validation: "Data | None" = None) -> None:
+def fit(model: "Model", data: "Data | Shards", validation: "Data | None" = None) -> None:
     """Train under a progress bar."""
     with progress("training", model.composition().learner.max_passes) as update:
 

@@ -1,0 +1,92 @@
+"""Training and prediction on a real cluster of two processes, bound to the loopback address."""
+
+import os
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import margem
+from margem import tables
+from tests.core import toy
+
+distributed = pytest.importorskip("distributed")
+
+REGISTRY = toy.registry()
+X, y = toy.examples(noise=1.0)
+
+
+class DiesOnce(toy.Largest):
+    """Kills its process in mid-search, the first time that it finds the marker file."""
+
+    marker: str = margem.setting("", "The marker file.")
+
+    def best(self, x, scores):
+        try:
+            os.unlink(self.marker)
+        except FileNotFoundError:
+            return super().best(x, scores)
+        os._exit(1)
+
+
+class Logged(toy.Pick):
+    """Notes which process reads each file."""
+
+    def read(self, paths, layout, answers):
+        with open(f"{paths[0]}.readers", "a") as readers:
+            readers.write(f"{os.getpid()}\n")
+        return super().read(paths, layout, answers)
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        mock.patch.dict(os.environ),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=50,
+            **loopback,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def fitted(*examples, task="toy", **keywords):
+    return REGISTRY.compose(task, max_passes=4, **keywords).fit(*(examples or (X, y)))
+
+
+def test_the_cluster_learns_and_predicts_as_the_threads_do(client):
+    local, remote = fitted(), fitted(cluster=client.scheduler.address)
+    assert (remote.coef_ == local.coef_).all()
+    assert remote.predict(X) == local.predict(X)
+
+
+def test_workers_read_the_shards_and_the_driver_only_the_first(client, tmp_path):
+    paths = [tmp_path / f"{number}.csv" for number in range(4)]
+    for number, path in enumerate(paths):
+        rows = np.concatenate(X[10 * number :][:10])
+        chosen = np.eye(4)[y[10 * number :][:10]].ravel()
+        tables.write_table(path, {"a": rows[:, 0], "b": rows[:, 1], "chosen": chosen})
+    remote = fitted(margem.Shards(paths), task=Logged, cluster=client)
+    readers = [Path(f"{path}.readers").read_text().split() for path in paths]
+    assert [str(os.getpid()) in found for found in readers] == [True, False, False, False]
+    assert (remote.coef_ == fitted(margem.Shards(paths)).coef_).all()
+    assert remote.coef_ == pytest.approx(fitted().coef_)
+
+
+def test_a_worker_killed_in_mid_fit_loses_nothing(client, tmp_path):
+    marker = tmp_path / "marker"
+
+    def arm(report):
+        if report.passes == 2:
+            marker.touch()
+
+    remote = fitted(cluster=client, oracle=DiesOnce(marker=str(marker)), callback=arm)
+    assert not marker.exists()
+    assert (remote.coef_ == fitted().coef_).all()
