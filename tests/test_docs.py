@@ -1,0 +1,46 @@
+"""Run the `python` and `sh` blocks of every page, in order, in an empty folder."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_every_example_runs(page, tmp_path, monkeypatch, cli):
+    shutil.copytree(ROOT / "tests" / "data", tmp_path / "tests" / "data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    namespace = {"__name__": "__main__"}
+    for language, code in blocks(page):
+        commands = code.replace("\\\n", " ").strip().splitlines()
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        elif all(re.fullmatch(r"(margem [^|<>$*]*)?(#.*)?", line) for line in commands):
+            for words in filter(None, (shlex.split(line, comments=True) for line in commands)):
+                outcome = cli(*words[1:])  # In this process, which saves a start-up each.
+                assert outcome.status == 0, f"{shlex.join(words)}: {outcome.err}"
+        else:
+            assert subprocess.run(["bash", "-eo", "pipefail", "-c", code]).returncode == 0, code
+
+
+def test_the_tutorial_quotes_the_example_plugin():
+    package = ROOT / "docs" / "example-plugin"
+    sources = [*package.rglob("*.py"), package / "pyproject.toml"]
+    real = "".join(path.read_text(encoding="utf-8") for path in sources)
+    page = (ROOT / "docs" / "tutorial-plugin.md").read_text(encoding="utf-8")
+    quoted = re.findall(r"(?ms)^```(?:py|toml)\n(.*?)^```", page)
+    assert quoted
+    assert [block for block in quoted if block not in real] == []
