@@ -5,69 +5,63 @@ d = f(x, y) - f(x, y*):  w ← w + η·d. The cost of an update is that of d, ne
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from margem import Floats, Ints, Problem, Rivals, compiled, sparse
 from margem_perceptron import scaling
+from margem_perceptron.form import Measure, State
 
 TIE = 1e-10
 """A lead this small, relative to its terms, is rounding error."""
 
 
-class State(NamedTuple):
-    """The weights, with what their mean over time takes: it is `current - lag / clock`."""
-
-    current: Floats
-    lag: Floats
-    """The sum of all updates, each times the clock at which it came."""
-    clock: Floats
-    """One number: the examples seen. It is an array so that a broken pass leaves it right."""
-
-
-class Measure(NamedTuple):
-    separated: bool
-    margin: float | None = None
-
-
 class Outputs:
-    """Trains through the problem's oracle, so it serves every task."""
+    """Trains through the problem's oracle, so it serves every task.
 
-    def __init__(self, problem: Problem, rescale: bool, loss: bool) -> None:
-        self.problem, self.loss = problem, loss
+    Unless `strict`, a true output that the oracle returns is right even if others tie with it.
+    """
+
+    def __init__(self, problem: Problem, rescale: bool, loss: bool, strict: bool) -> None:
+        self.problem, self.loss, self.strict = problem, loss, strict
         self.order = np.flatnonzero(problem.example_weights)
         self.steps = _steps(problem, self.order) if rescale else None
 
-    def sweep(self, state: State, rate: float, seed: int | None, average: bool) -> int:
-        """Correct each mistake in turn, and count them."""
+    def first(self, weights: Any) -> Floats:
+        return self.problem.feasible(weights)
+
+    def sweep(self, state: State, rate: float, shuffle: bool, average: bool) -> int:
         problem, loss, (current, _, clock) = self.problem, self.loss, state
-        order = self.order if seed is None else problem.random(seed).permutation(self.order)
         rates, mistakes, now = (rate * problem.example_weights).tolist(), 0, float(clock[0])
+        order = problem.random(int(now)).permutation(self.order) if shuffle else self.order
+        # The thesis corrects only where w·d < 0, so its plain form leaves ties to the end.
+        patient = self.strict and not (average or loss)
         try:
             for number in order.tolist():
-                if rival := problem.rival(number, current, loss=loss):
-                    mistakes += self.correct(state, *rival.difference, rates[number], now * average)
+                rival = problem.rival(number, current, loss=loss)
+                if rival and _counts(current, *rival.difference, patient):
+                    self.correct(state, *rival.difference, rates[number], now * average)
+                    mistakes += 1
                 now += 1.0
         finally:
             clock[0] = now
         return mistakes
 
     def break_ties(self, state: State, rate: float, average: bool) -> int:
-        """Correct towards true outputs that win only by the oracle's way of breaking ties."""
+        if not self.strict:
+            return 0
         examples, differences, _ = nearest(self.problem, state.current, self.order)
-        tied = np.flatnonzero(leads(differences, state.current) <= 0)
-        return sum(
-            self.correct(state, *differences.row(row), rate * share, state.clock[0] * average)
-            for row, share in zip(tied, self.problem.example_weights[examples[tied]], strict=True)
-            if _lead(state.current, *differences.row(row)) <= 0
-        )
+        rates, mistakes = rate * self.problem.example_weights[examples], 0
+        for row in np.flatnonzero(leads(differences, state.current) <= 0).tolist():
+            if _lead(state.current, *differences.row(row))[0] <= 0:
+                self.correct(state, *differences.row(row), rates[row], state.clock[0] * average)
+                mistakes += 1
+        return mistakes
 
-    def correct(self, state: State, index: Ints, value: Floats, rate: float, now: float) -> bool:
-        """Move by a difference, within the constraints. An empty one is no mistake."""
+    def correct(self, state: State, index: Ints, value: Floats, rate: float, now: float) -> None:
+        """Move by a difference, within the constraints."""
         current, lag, _ = state
-        if _lead(current, index, value) == 0 and not len(sparse.stack([(index, value)]).indices):
-            return False
         if self.steps is not None:
             value = value * self.steps[index]
         if not (limits := self.problem.constraints):
@@ -79,17 +73,17 @@ class Outputs:
             limits.project(moved, self.steps)
             lag += now * (moved - current)
             current[:] = moved
-        return True
 
     def measure(self, weights: Floats) -> Measure:
-        rivals = nearest(self.problem, weights, self.order)
+        problem = self.problem
+        if not self.strict:
+            missed = problem.rivals(weights, numbers=self.order).differences
+            return Measure(not len(missed.indices))
+        rivals = nearest(problem, weights, self.order)
         least = leads(rivals.differences, weights).min(initial=math.inf)
-        known = "k-best" in self.problem.capabilities
-        return Measure(bool(least > 0), geometric(least, norm(self.problem, weights), known))
-
-    def estimate(self, weights: Floats) -> Measure:
-        """A pass of the oracle is too dear for weights that were still making mistakes."""
-        return Measure(False)
+        free = weights[~problem.constraints.pinned] if problem.constraints else weights
+        found = Measure.of(least, float(np.linalg.norm(free)))
+        return found if "k-best" in problem.capabilities else Measure(found.separated)
 
     def export(self, weights: Floats) -> dict[str, Any]:
         if self.problem.constraints:  # A mean of feasible weights is feasible, but for rounding.
@@ -122,15 +116,12 @@ def leads(differences: sparse.Rows, weights: Floats) -> Floats:
     return np.where(lengths, np.where(np.abs(total) > TIE * size, total, 0.0), np.inf)
 
 
-def norm(problem: Problem, weights: Floats) -> float:
-    """Return the length of the weights that are not pinned."""
-    limits = problem.constraints
-    return float(np.linalg.norm(weights[~limits.pinned] if limits else weights))
-
-
-def geometric(lead: float, length: float, known: bool = True) -> float | None:
-    """Return a lead as a distance, where it is one."""
-    return float(lead / length) if known and length and math.isfinite(lead) else None
+def _counts(weights: Floats, index: Ints, value: Floats, patient: bool) -> bool:
+    """Say whether a rival is a mistake. One with the true output's features is none."""
+    lead, size = _lead(weights, index, value)
+    if lead:
+        return True
+    return not (patient and size) and len(sparse.merged(index, value)[0]) > 0
 
 
 def _steps(problem: Problem, order: Ints) -> Floats | None:
@@ -142,7 +133,7 @@ def _steps(problem: Problem, order: Ints) -> Floats | None:
         return None
     blocks = [features.sites(problem.encoded[i]) for i in scaling.sample(order, 128).tolist()]
     rows = np.concatenate(blocks)
-    found = scaling.needed(scaling.moments(rows, np.ones(len(rows))), features.channels == 1)
+    found = scaling.needed(rows, np.ones(len(rows)), centred=features.channels == 1)
     if found is None:
         return None
     steps = np.repeat(found.gain**2, features.channels)
@@ -150,12 +141,13 @@ def _steps(problem: Problem, order: Ints) -> Floats | None:
 
 
 @compiled
-def _lead(weights: Floats, index: Ints, value: Floats) -> float:
+def _lead(weights: Floats, index: Ints, value: Floats) -> tuple[float, float]:
+    """Return w·d, and the size of its terms."""
     total = size = 0.0
     for k in range(len(index)):
         total += weights[index[k]] * value[k]
         size += abs(weights[index[k]] * value[k])
-    return total if abs(total) > TIE * size else 0.0
+    return total if abs(total) > TIE * size else 0.0, size
 
 
 @compiled

@@ -4,14 +4,14 @@ The mistake bound (R/γ)² grows with the largest column and with the rows' dist
 origin. A few hundred rows are enough to see both, and columns of ordinary size are left alone.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margem import Floats, Ints, Matrix
 
 SAMPLE = 512
-SMALL, LARGE = 0.1, 4.0
+SMALL, LARGE = 0.1, 8.0
 """The range of an ordinary column's standard deviation."""
 FAR = 3.0
 """An ordinary mean lies within this many deviations of zero."""
@@ -49,35 +49,30 @@ def sample(order: Ints, count: int = SAMPLE) -> Ints:
     return order[:: -(-len(order) // count)]
 
 
-def moments(rows: Matrix, shares: Floats) -> Floats:
-    """Return each column's weighted count of non-zeros, sum and sum of squares, and the total.
-
-    The moments of batches add up.
-    """
-    table = np.empty((4, rows.shape[1]))
-    table[3] = shares.sum()
-    if isinstance(rows, np.ndarray):
-        table[:3] = shares @ (rows != 0), shares @ rows, shares @ (rows * rows)
-    else:
-        share = shares.repeat(np.diff(rows.indptr)) * (rows.data != 0)
-        for power in range(3):
-            table[power] = np.bincount(rows.indices, share * rows.data**power, rows.shape[1])
-    return table
-
-
-def needed(table: Floats, centred: bool = True) -> Scaling | None:
-    """Return the scaling that columns with these moments need, if any.
+def needed(rows: Matrix, shares: Floats, centred: bool = True) -> Scaling | None:
+    """Return the scaling that a sample of weighted rows calls for, if any.
 
     Only columns that are mostly filled are centred or enlarged, so sparse rows stay sparse and
     rare features stay as light as they were given.
     """
-    filled, total, squares, count = table
-    full = 2 * filled > count
-    centre = np.where(full & centred, total / count, 0.0)
-    variance = squares / np.maximum(np.where(full, count, filled), 1e-300) - centre**2
-    varies = variance > 1e-14 * centre**2
-    size = np.sqrt(np.where(varies, variance, 1.0))
+    columns, (filled, total, squares) = _moments(rows, shares / shares.sum())
+    full = filled > 0.5
+    centre = total * (full & centred)
+    variance = squares / np.where(full | (filled == 0), 1.0, filled) - centre**2
+    size = np.sqrt(np.where(variance > 1e-14 * centre**2, variance, 1.0))
     small, far = full & (size < SMALL), np.abs(centre) > FAR * np.maximum(size, 0.5)
     if not (small | far | (size > LARGE)).any():
         return None
-    return Scaling(centre, np.where(full | (size > LARGE), 1 / size, 1.0))
+    scaling = Scaling(np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+    scaling.centre[columns] = centre
+    scaling.gain[columns] = np.where(full | (size > LARGE), 1 / size, 1.0)
+    return scaling
+
+
+def _moments(rows: Matrix, shares: Floats) -> tuple[Any, list[Floats]]:
+    """Return the columns in use, with each one's filled share, mean and mean square."""
+    if isinstance(rows, np.ndarray):
+        return slice(None), [shares @ (rows != 0), shares @ rows, shares @ (rows * rows)]
+    columns, places = np.unique(rows.indices, return_inverse=True)
+    share = shares.repeat(np.diff(rows.indptr)) * (rows.data != 0)
+    return columns, [np.bincount(places, share * rows.data**power) for power in range(3)]

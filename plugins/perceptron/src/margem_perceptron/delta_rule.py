@@ -1,0 +1,99 @@
+"""The delta rule of Widrow and Hoff (Coelho 2015, appendix C): w ← w + η·e·x.
+
+The error e is the wanted output less φ(w·x), for an activation φ of Viegas 2017, §1.2.1. With
+the linear one the rule minimises ½·mean(e²); with the sigmoid or tanh it fits a logistic
+regression; with the step it is the perceptron's.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from margem import CompositionError, Floats, Problem, Report, setting, working
+from margem_perceptron import loops
+from margem_perceptron.base import MOST_PASSES, Corrector
+from margem_perceptron.form import State
+from margem_perceptron.rows import Labelled
+
+_ACTIVATIONS = {
+    "linear": loops.LINEAR,
+    "step": loops.STRICT_STEP,
+    "ramp": loops.RAMP,
+    "sigmoid": loops.SIGMOID,
+    "tanh": loops.TANH,
+}
+_HALVINGS = 6
+
+
+class DeltaRule(Corrector):
+    """Move the weights in proportion to the error of a neuron's output."""
+
+    needs = {"linear", "samples"}
+    refuses = {"constraints"}
+
+    activation: str = setting("linear", "The neuron's activation function.", choices=_ACTIVATIONS)
+    rate: float | str = setting(
+        "auto",
+        "The size of a correction. 'auto' starts from the largest that is stable, and halves it "
+        "whenever the error stops falling.",
+        above=0,
+        choices=("auto",),
+    )
+    average: bool = setting(True, "Keep the mean of the weights over the latest pass.")
+    tol: float = setting(1e-4, "The least fall of the error in a pass that counts.", low=0)
+
+    error: float = working(math.inf)
+    halvings: int = working(0)
+
+    def proceed(self, problem: Problem) -> None:
+        super().proceed(problem)
+        form = self.held(problem)["form"]
+        if not isinstance(form, Labelled):
+            raise CompositionError("the delta rule needs a weight for each column and a bias")
+        form.activation, self.error, self.halvings = _ACTIVATIONS[self.activation], math.inf, 0
+        largest = (form.shares[form.order] * (1 + np.abs(form.squares(form.order)))).max()
+        self.held(problem)["stable"] = (4 if self.activation == "sigmoid" else 1) / largest
+
+    def step(self, problem: Problem, report: Report) -> None:
+        held, state, auto = self.held(problem), State(*self.state), self.rate == "auto"
+        form, rate = held["form"], held["stable"] / 2**self.halvings if auto else float(self.rate)
+        # Restart the mean, but not the clock, which also seeds the order.
+        state.lag[:], began, before = 0, state.clock[0], state.current.copy()
+        updates = form.sweep(state, rate, self.shuffle, bool(self.average))
+        if self.average:
+            late = state.lag - began * (state.current - before)
+            state.lag[:] = late * state.clock[0] / len(form.order)
+        with np.errstate(all="ignore"):
+            error = _error(form, state.mean(), self.activation)
+        if not error < 1e100:
+            raise CompositionError(f"the delta rule diverged at rate={rate:g}; try rate='auto'")
+        report.updates, report.objective = (report.updates or 0) + updates, error
+        if (self.error - error if auto else abs(self.error - error)) < self.tol:
+            self.halvings += 1
+        self.error = error
+        report.converged = not updates or self.halvings >= (_HALVINGS if auto else 1)
+        if self.activation == "step" and updates and report.converged:
+            report.converged, report.reason = False, "the mistakes stopped falling"
+        if self.max_passes is None and report.passes + 1 >= MOST_PASSES and not report.converged:
+            report.reason = f"the error was still changing after {MOST_PASSES} passes"
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        form, weights = self.held(problem)["form"], State(*self.state).mean()
+        if not problem.hurried:
+            report.separated, report.margin = form.measure(weights)
+        self.keep(form, weights)
+
+
+def _error(form: Labelled, weights: Floats, activation: str) -> float:
+    """Return the mean of what the rule descends: ½e² if linear, else the integral of e."""
+    leads: Any = form.scores(weights) * form.signs
+    if activation == "linear":
+        losses = (1 - leads) ** 2 / 2
+    elif activation == "step":
+        losses = leads <= 0
+    elif activation == "ramp":
+        losses = np.where(leads < -1, -2 * leads, np.maximum(1 - leads, 0) ** 2 / 2)
+    else:
+        losses = np.logaddexp(0, -leads if activation == "sigmoid" else -2 * leads)
+    return float((losses @ form.shares).mean() / form.shares.sum())

@@ -1,0 +1,257 @@
+"""The compiled loops over rows: dense, sparse, or those of a Gram matrix.
+
+Rows come as `(values, starts, indices)`; a dense matrix has None for the last two. In the dual
+form the "weights" are the rows' own scores, so a product is a look-up, and adding a row of the
+Gram matrix updates them all. A vector of weights always ends in its bias.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from margem import Floats, Ints, Matrix, compiled
+
+STEP, STRICT_STEP, RAMP, SIGMOID, TANH, LINEAR = range(6)
+_AHEAD = 8
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+Arrays = tuple[Any, Any, Any]
+
+
+def arrays(rows: Matrix) -> Arrays:
+    """Give a checked matrix the few types that the loops are compiled for."""
+    values = (rows if isinstance(rows, np.ndarray) else rows.data).view()
+    values.flags.writeable = False
+    if isinstance(rows, np.ndarray):
+        return values, None, None
+    indices = rows.indices.astype(np.int32, copy=False).view(np.uint32)
+    indices.flags.writeable = False
+    return values, rows.indptr.astype(np.int64), indices
+
+
+@compiled(reorder=True)
+def correct(
+    values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
+    table: Floats, lag: Floats, now: float, steps: Floats, errors: Floats, live: Ints,
+    rate: float, activation: int,
+) -> int:  # fmt: skip
+    """Do w ← w + η·(wanted - activation(w·x))·x for each row and live unit; count the updates.
+
+    A unit wants the rows that bear its number. The dual form gives `steps`, to be filled in;
+    the primal gives `lag` if it averages. `errors` gains each unit's squared errors.
+    """
+    dual, bias, updates = len(steps) > 0, table.shape[1] - 1, 0
+    for place in range(len(order)):
+        if not dual:
+            _fetch(values, starts, indices, order, place, labels, shares)
+        i = order[place]
+        for unit in live:
+            product = table[unit, i] if dual else _dot(values, starts, indices, i, table, unit)
+            error = _error(product + table[unit, bias], labels[i] == unit, activation)
+            if error != 0.0:
+                step = rate * shares[i] * error
+                _add(values, starts, indices, i, table, unit, step, step)
+                if dual:
+                    steps[unit, place] = step
+                elif len(lag):
+                    late = step * (now + place)
+                    _add(values, starts, indices, i, lag, unit, late, late)
+                errors[unit] += error * error
+                updates += 1
+    return updates
+
+
+@compiled(reorder=True)
+def correct_jointly(
+    values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
+    table: Floats, lag: Floats, now: float, steps: Floats, errors: Floats, live: Ints,
+    rate: float, activation: int,
+) -> int:  # fmt: skip
+    """Do as `correct` with one problem for all classes: raise the true one, lower the winner."""
+    dual, bias, updates = len(steps) > 0, table.shape[1] - 1, 0
+    for place in range(len(order)):
+        if not dual:
+            _fetch(values, starts, indices, order, place, labels, shares)
+        i, own, best, rival = order[place], 0.0, -np.inf, 0
+        for unit in range(len(table)):
+            product = table[unit, i] if dual else _dot(values, starts, indices, i, table, unit)
+            if unit == labels[i]:
+                own = product + table[unit, bias]
+            elif product + table[unit, bias] > best:
+                best, rival = product + table[unit, bias], unit
+        if best > own or (best == own and (rival < labels[i] or activation == STRICT_STEP)):
+            updates += 1
+            for unit, step in ((labels[i], rate * shares[i]), (rival, -rate * shares[i])):
+                _add(values, starts, indices, i, table, unit, step, step)
+                if dual:
+                    steps[unit, place] = step
+                elif len(lag):
+                    late = step * (now + place)
+                    _add(values, starts, indices, i, lag, unit, late, late)
+    return updates
+
+
+@compiled(reorder=True)
+def keep_margin(
+    values: Any, starts: Any, indices: Any, dual: bool, order: Ints, terms: Floats,
+    table: Floats, steps: Floats, square: float, margin: float, rate: float, reach: float,
+    sweeps: int,
+) -> tuple[int, bool, float]:  # fmt: skip
+    """The fixed-margin rule (Coelho 2015, eq. 1.11 and 4.27), until a sweep corrects nothing.
+
+    Where w·d + s·e ≤ γ‖w‖ for a row d, do w ← (1 - ηγ/‖w‖)·w + η·d and s ← s + η·reach·e.
+    `terms` has each row's sign, e, share of γ and squared length; `square` is ‖w‖², and s ends
+    the table's one row. Return the updates, whether a sweep was clean, and the factor by which
+    the first w has shrunk; `steps` gains the multiple of each row that was added.
+    """
+    last, scale, updates, clean = table.shape[1] - 1, 1.0, 0, False
+    length = math.sqrt(square)
+    for _ in range(sweeps):
+        before = updates
+        for i in order:
+            sign, extra, share = terms[i, 0], terms[i, 1], terms[i, 2]
+            product = table[0, i] if dual else _dot(values, starts, indices, i, table, 0)
+            product *= sign * scale
+            if product + table[0, last] * extra <= margin * share * length:
+                shrink = max(1 - rate * margin * share / length, 0.01) if length else 1.0
+                square = shrink**2 * square + 2 * shrink * rate * product + rate**2 * terms[i, 3]
+                length, scale = math.sqrt(max(square, 0.0)), scale * shrink
+                step = rate * sign / scale
+                _add(values, starts, indices, i, table, 0, step, rate * reach * extra)
+                steps[i] += step
+                updates += 1
+                if scale < 1e-100:
+                    return updates, False, scale
+        clean = updates == before
+        if clean:
+            break
+    return updates, clean, scale
+
+
+@compiled(reorder=True)
+def scores(values: Any, starts: Any, indices: Any, table: Floats, out: Floats) -> None:
+    """Fill in each unit's score of each row."""
+    for i in range(out.shape[1]):
+        for unit in range(len(table)):
+            product = _dot(values, starts, indices, i, table, unit)
+            out[unit, i] = product + table[unit, table.shape[1] - 1]
+
+
+@compiled
+def fingerprints(values: Any, starts: Any, indices: Any, keys: Any) -> None:
+    """Add a hash of each row to its key. It is the same for a dense row and a sparse one."""
+    for i in range(len(keys)):
+        key = keys[i] * _MIX
+        if values.ndim == 2:
+            for j in range(values.shape[1]):
+                key += _hash(values[i, j], np.uint64(j))
+        else:
+            for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                key += _hash(values[k], np.uint64(indices[k]))
+        keys[i] = key
+
+
+@compiled
+def shuffled(order: Ints, seed: int) -> Ints:
+    """Permute by Fisher and Yates. A NumPy generator takes longer to make than a small pass."""
+    result, state = np.empty(len(order), np.int64), _stir(np.uint64(seed))
+    for place in range(len(order)):
+        state += _MIX
+        other = int((_stir(state) >> np.uint64(11)) * 2.0**-53 * (place + 1))
+        result[place] = result[other]
+        result[other] = order[place]
+    return result
+
+
+@compiled
+def _error(score: float, wanted: bool, activation: int) -> float:
+    """Return wanted - activation(score). The steps give 0 or 1, and the others -1 to 1."""
+    if activation <= STRICT_STEP:
+        signed = score if wanted else -score
+        if signed > 0 or (signed == 0 and not wanted and activation == STEP):
+            return 0.0
+        return 1.0 if wanted else -1.0
+    if activation == RAMP:
+        score = min(max(score, -1.0), 1.0)
+    elif activation == SIGMOID:
+        return (1.0 if wanted else 0.0) - 1 / (1 + math.exp(-score))
+    elif activation == TANH:
+        score = math.tanh(score)
+    return (1.0 if wanted else -1.0) - score
+
+
+@compiled(reorder=True)
+def _dot(values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: int) -> float:
+    total = 0.0
+    if values.ndim == 2:
+        for j in range(values.shape[1]):
+            total += values[i, j] * table[unit, j]
+    else:
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            total += values[k] * table[unit, indices[k]]
+    return total
+
+
+@compiled(reorder=True)
+def _add(
+    values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: int, step: float,
+    bias_step: float,
+) -> None:  # fmt: skip
+    if values.ndim == 2:
+        for j in range(values.shape[1]):
+            table[unit, j] += step * values[i, j]
+    else:
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            table[unit, indices[k]] += step * values[k]
+    table[unit, table.shape[1] - 1] += bias_step
+
+
+@compiled
+def _fetch(
+    values: Any, starts: Any, indices: Any, order: Ints, place: int, labels: Ints, shares: Floats
+) -> None:
+    """Ask memory for a row that comes soon. In a shuffled order the processor cannot guess it."""
+    i = order[min(place + _AHEAD, len(order) - 1)]
+    _prefetch(labels, i)
+    _prefetch(shares, i)
+    if values.ndim == 2:
+        for j in range(0, min(values.shape[1], 128) + 7, 8):
+            _prefetch(values, i * values.shape[1] + j)
+    else:
+        _prefetch(starts, order[min(place + 2 * _AHEAD, len(order) - 1)])
+        for k in range(starts[i], min(starts[i + 1], starts[i] + 128) + 7, 8):
+            _prefetch(values, k)
+            _prefetch(indices, k)
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """A hint that reads nothing, so an offset past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # Read, keep near, data.
+        kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [address.type, *3 * [flags[0].type]])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, *flags])
+
+    return types.void(array, types.int64), generate
+
+
+@compiled(inline=True)
+def _hash(value: float, column: Any) -> Any:
+    bits = np.float64(value).view(np.uint64)
+    return _stir(bits + column * _MIX) if value != 0.0 else np.uint64(0)
+
+
+@compiled(inline=True)
+def _stir(bits: Any) -> Any:
+    """The finaliser of SplitMix64."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

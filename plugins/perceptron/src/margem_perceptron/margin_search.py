@@ -1,0 +1,192 @@
+"""What the fixed and incremental margin learners share: rounds of the fixed-margin rule.
+
+A round runs the rule at a target margin, on the labelled rows or on the cached rivals, and then
+measures the true margin on all the data. The target comes from three numbers: the best margin
+reached, the least that the rule failed at, and the ceiling that is proved. Until something
+separates the data, the averaged perceptron runs alongside, and it is the result if nothing does.
+"""
+
+import math
+from collections.abc import Set
+from typing import Any
+
+import numpy as np
+
+from margem import CompositionError, Floats, Problem, Report, setting, sparse, working
+from margem_perceptron import ceiling, outputs, scaling
+from margem_perceptron.base import MOST_PASSES
+from margem_perceptron.dual import Dual
+from margem_perceptron.outputs import Outputs
+from margem_perceptron.perceptron import Rosenblatt
+from margem_perceptron.systems import DualSystem, System
+
+_BRIEF_WORK, _LONG_WORK = 5e6, 5e8
+_IDLE_ROUNDS = 30
+
+
+class MarginSearch(Rosenblatt):
+    """Each pass is one round for each unit that is not yet done."""
+
+    needs = {"linear", "exact", "k-best"}
+    gives = {"dual"}
+
+    tol: float = setting(
+        1e-4, "Stop this close to the largest margin, relatively.", above=0, high=1
+    )
+    exact: bool = setting(
+        True,
+        "Where the rule does not come to rest, solve the rows that bind exactly. That is quicker, "
+        "and proves how large the margin can be. False searches as the thesis does.",
+    )
+
+    trial: Floats = working()
+    best: Floats = working()
+    bounds: Floats = working()
+    """For each unit, the margin reached, the one failed at, and the ceiling."""
+    solvable: np.ndarray = working()
+    """For each unit, whether few enough rows bind for the exact step."""
+    cache: Any = working()
+    idle: int = working(0)
+    alongside: tuple[int, bool] = working((0, False))
+    """The perceptron's passes, and whether it has ended."""
+
+    def target(self, reached: float, failed: float, most: float) -> float:
+        """Return the margin for the next round: double it, or bisect (§4.4 and §5.4)."""
+        reached = max(reached, 0.0)
+        return 2 * reached if failed == math.inf else (reached + failed) / 2
+
+    def satisfied(self, reached: Floats, failed: Floats, most: Floats) -> Any:
+        """Say for each unit whether its search is over."""
+        return reached >= (1 - self.tol) * failed
+
+    def conclude(self, report: Report, reached: float, proved: bool) -> None:
+        """End a search that separated the data. If `proved`, no margin is larger."""
+        raise NotImplementedError
+
+    def given(self) -> Set[str]:
+        return set() if self.joint() else self.gives
+
+    def start(self, problem: Problem) -> None:
+        super().start(problem)
+        form, first = self.held(problem)["form"], self.state[0]
+        if isinstance(form, Outputs):
+            from margem_perceptron import rivals
+
+            first, self.cache = rivals.vector_of(problem, first)[None], tuple(sparse.stack([]))
+        else:
+            self.held(problem)["systems"] = self._systems(problem, form)
+        self.trial, self.best = first.copy(), first.copy()
+        self.bounds = np.tile([-np.inf, np.inf, np.inf], (len(first), 1))
+        self.solvable = np.full(len(first), bool(self.exact))
+
+    def _systems(self, problem: Problem, form: Any) -> list[System]:
+        if not isinstance(form, Dual):
+            return [System(form.rows, form.order, y, y, 1.0, biased=True) for y in form.signs]
+        if not form.kernel.definite():
+            values = np.linalg.eigvalsh(form.gram(scaling.sample(form.order)))
+            if values[0] < -1e-6 * abs(values[-1]):
+                raise CompositionError(
+                    "the kernel is indefinite on this data, so it measures no margin; "
+                    "choose another kernel, or learner 'perceptron'"
+                )
+        unmoved: Any = self.new_form(problem, rescale=False) if len(form.offsets) else form
+        return [DualSystem(unmoved, signs) for signs in form.signs]
+
+    def step(self, problem: Problem, report: Report) -> None:
+        before, report.updates = self.bounds.clip(0), report.updates or 0
+        reached, _, most = self.bounds.T
+        if most.min() > 0:
+            for unit in np.flatnonzero(~self.satisfied(*self.bounds.T)).tolist():
+                report.updates += self._round(problem, unit)
+        if reached.min() <= 0 and not self.alongside[1]:
+            self._run_alongside(problem, report)
+        moved = not np.allclose(before, self.bounds.clip(0), rtol=self.tol / 10, atol=0)
+        self.idle = 0 if moved else self.idle + 1
+        stalled = self.idle >= _IDLE_ROUNDS or report.passes + 1 >= MOST_PASSES
+        stalled &= self.max_passes is None
+        report.separated, report.margin = bool(reached.min() > 0), _finite(reached.min())
+        if most.min() > 0:
+            report.details["margin_ceiling"] = _finite(most.min())
+        if not report.separated:
+            if self.alongside[1] and (stalled or most.min() == 0):
+                proof = "no weights separate" if most.min() == 0 else "found none that separate"
+                report.reason = f"the data was not separated: {proof} it"
+        elif stalled or self.satisfied(*self.bounds.T).all():
+            report.mistakes = 0
+            self.conclude(report, reached.min(), bool((reached >= (1 - self.tol) * most).all()))
+
+    def _round(self, problem: Problem, unit: int) -> int:
+        system, trial = self._system(problem, unit), self.trial[unit]
+        if system.biased and len(sides := np.unique(system.signs[system.order])) == 1:
+            self.best[unit], self.bounds[unit, 0] = (
+                np.eye(1, len(trial), len(trial) - 1) * sides,
+                np.inf,
+            )
+            return 0
+        reached, _, most = self.bounds[unit]
+        target = self.target(*self.bounds[unit])
+        work = _BRIEF_WORK if self.solvable[unit] else _LONG_WORK
+        updates, clean = system.correct(problem, trial, target, self.step_size(problem), work)
+        if not clean and self.solvable[unit]:
+            found = ceiling.widest(problem, system, trial)
+            self.solvable[unit] = found is not None
+            if found:
+                trial[:], self.bounds[unit, 1:] = found[0], min(most, found[1])
+        elif not clean and reached > 0:
+            self.bounds[unit, 1] = target
+        self._offer(problem, unit, trial)
+        return updates
+
+    def _system(self, problem: Problem, unit: int) -> System:
+        if self.cache is None:
+            return self.held(problem)["systems"][unit]
+        from margem_perceptron import rivals
+
+        return rivals.system(problem, sparse.Rows(*self.cache))
+
+    def _offer(self, problem: Problem, unit: int, vector: Floats) -> None:
+        """Measure a vector's margin on all the data, and keep it if it is the best."""
+        if self.cache is None:
+            leads, length = self._system(problem, unit).leads(vector)
+        else:
+            from margem_perceptron import rivals
+
+            weights = problem.feasible(vector[:-1])
+            vector[:] = rivals.vector_of(problem, weights)
+            new = outputs.nearest(problem, weights, self.held(problem)["form"].order).differences
+            self.cache = tuple(rivals.merged(problem, sparse.Rows(*self.cache), new, weights))
+            leads, length = outputs.leads(new, weights), float(np.linalg.norm(vector[:-1]))
+        lead = leads.min(initial=math.inf)
+        margin = lead / length if length else math.inf if lead > 0 else 0.0
+        if margin > self.bounds[unit, 0]:
+            self.best[unit], self.bounds[unit, 0] = vector, margin
+            if self.cache is None and margin > 0:  # As in an SVM, the nearest rows score ±1.
+                self.best[unit] /= lead
+            if margin > self.bounds[unit, 1]:
+                self.bounds[unit, 1] = self.bounds[unit, 2]
+
+    def _run_alongside(self, problem: Problem, report: Report) -> None:
+        """Make a few passes of the perceptron. If it separates the data, go on from there."""
+        own = Report(passes=self.alongside[0], updates=report.updates)
+        for _ in range(5 if self.cache is None else 1):
+            self.make_pass(problem, own, may_stall=True)
+            own.passes += 1
+            self.alongside = own.passes, own.converged or bool(own.reason)
+            if self.alongside[1]:
+                break
+        report.updates, report.mistakes = own.updates, own.mistakes
+        for unit in np.flatnonzero(self.bounds[:, 0] <= 0).tolist() if own.converged else ():
+            found = self.result()
+            self.trial[unit] = found[unit] if self.cache is None else np.append(found, 1.0)
+            self._offer(problem, unit, self.trial[unit])
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        if self.bounds[:, 0].min() <= 0:
+            report.margin = None
+            return super().finish(problem, report)
+        weights = self.best.copy() if self.cache is None else self.best[0, :-1].copy()
+        self.keep(self.held(problem)["form"], weights)
+
+
+def _finite(margin: float) -> float | None:
+    return float(margin) if math.isfinite(margin) else None

@@ -1,0 +1,183 @@
+"""The perceptron's pass over labelled rows (Coelho 2015, §1.1), in primal form.
+
+There is one unit for two classes, and otherwise one for each. The state is a table with a row
+of weights for each unit, ending in its bias, always in the user's own units.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from margem import Floats, Ints, Matrix, Problem, Samples
+from margem_perceptron import loops, scaling
+from margem_perceptron.form import Measure, State
+
+_WORK_PER_CALL = 10**8
+_NONE = np.empty((0, 0))
+
+
+class Labelled:
+    """What the primal and dual forms share: the labels, the order, and the margin."""
+
+    def __init__(self, problem: Problem, samples: Samples, joint: bool, shuffle: bool) -> None:
+        self.problem, self.rows, self.classes = problem, samples.rows, samples.n_classes
+        self.units = 1 if self.classes == 2 else self.classes
+        self.joint = joint and self.units > 1
+        self.labels = samples.labels - (self.classes - self.units)
+        self.order, self.shares = np.flatnonzero(samples.weights), samples.weights
+        self.live, self.activation = np.arange(self.units), loops.STEP
+        self.loop = loops.correct_jointly if self.joint else loops.correct
+        if shuffle:
+            self.seed = int(problem.random().integers(2**62))
+            self._merge(samples)
+
+    def _merge(self, samples: Samples) -> None:
+        """Sort the rows by a hash and merge equal ones.
+
+        A shuffled fit then ignores the order of the file, and a weight of 2 is two copies.
+        """
+        keys = samples.labels.astype(np.uint64)
+        loops.fingerprints(*loops.arrays(samples.rows), keys)
+        order = self.order[keys[self.order].argsort()]
+        keys = keys[order]
+        if (new := keys[1:] != keys[:-1]).all():
+            self.order = order
+            return
+        firsts = np.flatnonzero(np.concatenate([[True], new]))
+        self.order, self.shares = np.minimum.reduceat(order, firsts), np.zeros(len(self.shares))
+        self.shares[self.order] = np.add.reduceat(samples.weights[order], firsts)
+
+    def sweep(self, state: State, rate: float, shuffle: bool, average: bool) -> int:
+        order = self.order
+        if shuffle:
+            order = loops.shuffled(order, self.seed + int(state.clock[0]) % 2**62)
+        errors = np.zeros(self.units)
+        updates = self.visit(state, order, average, errors, self.live, rate, self.activation)
+        if not errors.all() and self.activation == loops.STEP:
+            self.live = np.flatnonzero(errors)  # A unit that made no mistake will make none.
+        return updates
+
+    def break_ties(self, state: State, rate: float, average: bool) -> int:
+        self.live, errors = np.arange(self.units), np.zeros(self.units)
+        return self.visit(state, self.order, average, errors, self.live, rate, loops.STRICT_STEP)
+
+    def measure(self, weights: Floats) -> Measure:
+        scores, products = self.scores(weights), self.products(weights)
+        squares, counted = products.diagonal(), self.shares > 0
+        if self.joint:
+            leads = scores[self.labels, np.arange(len(self.labels))] - scores
+            leads[self.labels, np.arange(len(self.labels))] = np.inf
+            squares = (squares[:, None] + squares - 2 * products)[:, self.labels]
+        else:
+            leads = scores * self.signs
+            squares = squares[:, None]
+        lengths = np.sqrt(np.where(squares > 0, squares, np.inf))
+        with np.errstate(invalid="ignore"):
+            least = np.nanmin((leads / lengths)[:, counted])
+        return Measure(bool(leads[:, counted].min() > 0), float(least))
+
+    @cached_property
+    def signs(self) -> Floats:
+        """+1 where a unit wants a row, and -1 where it does not."""
+        return 2.0 * (self.labels == np.arange(self.units)[:, None]) - 1
+
+    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> int:
+        """Run the loop over `order`, with `rule` as its last arguments."""
+        raise NotImplementedError
+
+    def scores(self, weights: Floats) -> Floats:
+        """Return each unit's score of each row."""
+        raise NotImplementedError
+
+    def products(self, weights: Floats) -> Floats:
+        """Return the inner products of the units' weights, without their biases."""
+        raise NotImplementedError
+
+    def squares(self, numbers: Ints) -> Floats:
+        """Return the squared length of some rows, as the loop sees them."""
+        raise NotImplementedError
+
+
+class Primal(Labelled):
+    """Weights on the columns."""
+
+    def __init__(self, problem: Problem, joint: bool, shuffle: bool) -> None:
+        super().__init__(problem, problem.samples, joint, shuffle)
+        self.raw = self.arrays = loops.arrays(self.rows)
+        self.seen = self.rows
+        self.scaling: scaling.Scaling | None = None
+
+    def rescale(self, earlier: tuple[Matrix, Floats] | None) -> tuple[Matrix, Floats]:
+        """Standardise the rows if they need it. Return the sample that later batches add to."""
+        numbers = scaling.sample(self.order)
+        rows, shares = self.rows[numbers], self.shares[numbers]
+        if earlier and len(earlier[1]) >= scaling.SAMPLE // 2:
+            rows, shares = earlier
+        elif earlier:
+            rows, shares = stacked(earlier[0], rows), np.concatenate([earlier[1], shares])
+        if (found := scaling.needed(rows, shares)) is not None:
+            self.scaling, self.seen = found, found.apply(self.rows)
+            self.arrays = loops.arrays(self.seen)
+        return rows, shares
+
+    def first(self, weights: Any) -> Floats:
+        if np.ndim(weights) == 0:
+            return np.full((self.units, self.rows.shape[1] + 1), weights or 0.0, float)
+        table = np.reshape(weights, (-1, self.classes)).T
+        return np.array(table[1:] - table[:1] if self.units == 1 else table, float, order="C")
+
+    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> int:
+        (current, lag, clock), updates = state, 0
+        if self.scaling:
+            current, lag = self.scaling.from_raw(current), self.scaling.from_raw(lag)
+        try:
+            for chunk in self._chunks(order):
+                updates += self.loop(
+                    *self.arrays, chunk, self.labels, self.shares,
+                    current, lag if average else _NONE, clock[0], _NONE, *rule,
+                )  # fmt: skip
+                clock[0] += len(chunk)
+        finally:
+            if self.scaling:
+                state.current[:], state.lag[:] = map(self.scaling.to_raw, (current, lag))
+        return updates
+
+    def _chunks(self, order: Ints) -> Iterator[Ints]:
+        """Cut a pass into calls short enough for Ctrl-C and the time limit."""
+        size = 1 + _WORK_PER_CALL // (self.units * (20 + self.raw[0].size // len(self.labels)))
+        for start in range(0, len(order), size):
+            if start:
+                self.problem.count_calls(0)
+            yield order[start : start + size]
+
+    def scores(self, weights: Floats) -> Floats:
+        table = np.empty((len(weights), len(self.labels)))
+        loops.scores(*self.raw, weights, table)
+        return table
+
+    def products(self, weights: Floats) -> Floats:
+        return np.einsum("ij,kj->ik", weights[:, :-1], weights[:, :-1])
+
+    def squares(self, numbers: Ints) -> Floats:
+        return squared_lengths(self.seen)[numbers]
+
+    def export(self, weights: Floats) -> dict[str, Any]:
+        table = np.zeros((weights.shape[1], self.classes))
+        table[:, -self.units :] = weights.T
+        return {"weights": table.ravel()}
+
+
+def squared_lengths(rows: Matrix) -> Floats:
+    if isinstance(rows, np.ndarray):
+        return np.einsum("ij,ij->i", rows, rows)
+    return np.asarray(rows.power(2).sum(axis=1)).ravel()
+
+
+def stacked(upper: Matrix, lower: Matrix) -> Matrix:
+    if isinstance(upper, np.ndarray) and isinstance(lower, np.ndarray):
+        return np.vstack([upper, lower])
+    from scipy import sparse
+
+    return sparse.vstack([sparse.csr_array(upper), sparse.csr_array(lower)], format="csr")

@@ -1,0 +1,134 @@
+"""The inequalities of a margin problem: sign·(w·row) + s·e ≥ share·γ·‖w‖ for each row.
+
+A labelled row has its class as both sign and e, and s is the free bias. A structured rival's
+difference has the pinned weights' part as e, and s is 1. A constraint on the weights is a row
+with no share of the margin. A vector holds w and then s.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from margem import Floats, Ints, Matrix, Problem
+from margem_perceptron import loops
+from margem_perceptron.dual import Dual
+from margem_perceptron.rows import squared_lengths
+
+_WORK_PER_CALL = 10**8
+_WORKING_SET = 2048
+
+
+class System:
+    """Rows given by their features."""
+
+    def __init__(
+        self, rows: Matrix, order: Ints, signs: Any, extras: Floats, shares: Any, biased: bool
+    ) -> None:
+        self.rows, self.order, self.biased = rows, order, biased
+        self.terms = np.column_stack(np.broadcast_arrays(signs, extras, shares, self._squares()))
+        self.signs, self.extras, self.shares, squares = self.terms.T
+        self.reach = float(squares[order].max(initial=0.0)) or 1.0
+        """The largest squared length of a row."""
+
+    def _squares(self) -> Floats:
+        self.arrays = loops.arrays(self.rows)
+        return squared_lengths(self.rows)
+
+    def products(self, vector: Floats) -> tuple[Floats, float]:
+        """Return w·row for each row, and ‖w‖."""
+        products = np.empty((1, len(self.terms)))
+        loops.scores(*self.arrays, np.append(vector[:-1], 0.0)[None], products)
+        return products[0], math.sqrt(np.einsum("i,i", vector[:-1], vector[:-1]))
+
+    def leads(self, vector: Floats) -> tuple[Floats, float]:
+        """Return the left side of each inequality in `order`, and ‖w‖. A bias is first centred."""
+        products, length = self.products(vector)
+        signs, leads = self.signs[self.order], (self.signs * products)[self.order]
+        if self.biased:
+            vector[-1] = (leads[signs < 0].min() - leads[signs > 0].min()) / 2
+        return leads + vector[-1] * self.extras[self.order], length
+
+    def correct(
+        self, problem: Problem, vector: Floats, margin: float, rate: float, work: float
+    ) -> tuple[int, bool]:
+        """Run the fixed-margin rule in place. Return its updates, and whether it came to rest."""
+        updates, clean = 0, False
+        while work > 0 and not clean:
+            problem.count_calls(0)
+            allowed = min(work, _WORK_PER_CALL)
+            made, clean = self._run(vector, margin, rate, allowed)
+            updates, work = updates + made, work - allowed
+        return updates, clean
+
+    def _run(self, vector: Floats, margin: float, rate: float, work: float) -> tuple[int, bool]:
+        sweeps = 2 + int(work / (self.arrays[0].size + 30 * len(self.order) + 30))
+        square, steps = np.einsum("i,i", vector[:-1], vector[:-1]), np.zeros(len(self.terms))
+        updates, clean, scale = loops.keep_margin(
+            *self.arrays, False, self.order, self.terms, vector[None], steps,
+            square, margin, rate, self.reach * self.biased, sweeps,
+        )  # fmt: skip
+        vector[:-1] *= scale
+        return updates, clean
+
+    def coordinates(self, numbers: Ints) -> Floats:
+        """Return some rows in an orthonormal basis of about their own number."""
+        rows = self.rows[numbers]
+        if not isinstance(rows, np.ndarray):
+            used = np.unique(rows.indices)
+            if len(used) > 2 * len(numbers):
+                return _factor((rows @ rows.T).toarray())
+            rows = rows[:, used].toarray()
+        return rows if rows.shape[1] <= 2 * len(rows) else np.linalg.qr(rows.T, "r").T
+
+    def combination(self, numbers: Ints, coefficients: Floats) -> Floats:
+        """Return the vector whose w is a sum of rows, with s = 0."""
+        return np.append(coefficients @ self.rows[numbers], 0.0)
+
+
+class DualSystem(System):
+    """Labelled rows seen through a kernel; w is given by a coefficient for each row."""
+
+    def __init__(self, form: Dual, signs: Floats) -> None:
+        self.form = form
+        super().__init__(form.rows, form.order, signs, signs, 1.0, biased=True)
+
+    def _squares(self) -> Floats:
+        return self.form.kernel.diagonal(self.rows)
+
+    def products(self, vector: Floats) -> tuple[Floats, float]:
+        products = self.form.scores(np.append(vector[:-1], 0.0)[None])[0]
+        return products, math.sqrt(max(products @ vector[:-1], 0.0))
+
+    def _run(self, vector: Floats, margin: float, rate: float, work: float) -> tuple[int, bool]:
+        """Sweep all rows if their Gram matrix is held, else those nearest the boundary."""
+        products, length = self.products(vector)
+        if self.form.whole:
+            gram, order, held = self.form.held, self.order, np.arange(len(products))
+        else:
+            leads = (self.signs * (products + vector[-1]))[self.order]
+            held = self.order[leads.argsort(kind="stable")[: min(_WORKING_SET, self.form.capacity)]]
+            gram, order = self.form.gram(held), np.arange(len(held))
+        table, steps = np.append(products[held], vector[-1])[None], np.zeros(len(held))
+        sweeps = 2 + int(work / (len(held) * (30 + len(held) / 32)))
+        updates, clean, scale = loops.keep_margin(
+            *loops.arrays(gram), True, order, self.terms[held], table, steps,
+            length**2, margin, rate, self.reach, sweeps,
+        )  # fmt: skip
+        vector[held] += steps
+        vector[:-1] *= scale
+        vector[-1] = table[0, -1]
+        return updates, clean
+
+    def coordinates(self, numbers: Ints) -> Floats:
+        return _factor(self.form.gram(numbers))
+
+    def combination(self, numbers: Ints, coefficients: Floats) -> Floats:
+        return np.bincount(numbers, coefficients, len(self.terms) + 1)
+
+
+def _factor(gram: Floats) -> Floats:
+    """Return C with CCᵀ equal to a Gram matrix."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > 1e-14 * values[-1]
+    return vectors[:, kept] * np.sqrt(values[kept])
