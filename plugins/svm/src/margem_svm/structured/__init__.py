@@ -1,0 +1,1 @@
+"""Structured support vector machines, which see a task only through its `margem.Problem`."""

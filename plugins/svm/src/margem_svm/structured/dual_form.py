@@ -1,0 +1,129 @@
+"""The program of `cuts` in the multipliers, by CVXOPT. For many weights.
+
+Only products of rows enter, so the size is that of the working set: all the rows if they are
+few, else those of the owners with the largest gaps, the others held still. Bounds make the dual
+piecewise quadratic. Then each solution is a Newton step on the present piece, cut short where
+the true dual stops rising.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from margem import Floats, Ints, Problem
+from margem_svm import qp
+from margem_svm.structured.cuts import Box, Cuts, inner
+
+_SOFT_ROWS = 400
+_HARD_ROWS = 2000
+"""Hard margins couple their rows tightly, and gain more from a large working set."""
+
+_CLIPPED_CURVATURE = 1e-4
+"""Stands in for the zero curvature along a weight at its bound, so that a step is finite."""
+
+
+def solve(
+    problem: Problem, cuts: Cuts, box: Box, scaled: bool, tol: float, products: Floats | None
+) -> tuple[Floats, Floats]:
+    """Return the weights and the multipliers, going on from those of the cuts."""
+    multipliers, scale, last = cuts.multipliers.copy(), 0.0, cuts.rows.shape[1] - 1
+    offsets = cuts.rows[:, last].toarray().ravel() if scaled else np.zeros(len(multipliers))
+    if scaled:
+        box = Box(np.append(box.lower[:-1], 0.0), np.append(box.upper[:-1], 0.0))
+    bounded = ((box.lower < box.upper) & (np.isfinite(box.lower) | np.isfinite(box.upper))).any()
+    room = _SOFT_ROWS if np.isfinite(cuts.budgets).any() else _HARD_ROWS
+    room = len(multipliers) if products is not None else room
+    raw = cuts.rows.T @ multipliers
+    for number in range(30 + 5 * len(multipliers) // room):
+        problem.count_calls(0)
+        weights = box.clip(raw)
+        shortfalls = cuts.shortfalls(weights)
+        gaps = _gaps(cuts, multipliers, shortfalls - scale * offsets)
+        if number and gaps.sum() <= tol * (inner(multipliers, cuts.floors) + box.dual(raw)):
+            break
+        chosen = _working_set(cuts, gaps, room)
+        whole = len(chosen) == len(multipliers)
+        part = (cuts if whole else cuts.take(chosen))._replace(multipliers=multipliers[chosen])
+        curvature = _products(part.rows, box, raw) if products is None or bounded else products
+        coupling = offsets[chosen], inner(offsets, multipliers)
+        change, scale = _newton(part, curvature, shortfalls[chosen], *coupling, tol)
+        direction = part.rows.T @ change
+        rise = inner(change, part.floors - scale * offsets[chosen])
+        length = _best_length(box, raw, direction, rise) if bounded else 1.0
+        multipliers[chosen] += length * change
+        raw += length * direction
+        if whole and not bounded:
+            break
+    weights = box.clip(raw)
+    if scaled:
+        weights[last] = scale
+    return weights, multipliers
+
+
+def _gaps(cuts: Cuts, multipliers: Floats, shortfalls: Floats) -> Floats:
+    """Return each owner's share of the gap. A hard row pays as the largest multiplier does."""
+    first = cuts.starts[:-1]
+    prices = np.where(np.isinf(cuts.budgets[first]), multipliers.max() or 1.0, cuts.budgets[first])
+    slacks = cuts.slacks(np.where(cuts.equal, abs(shortfalls), shortfalls))
+    return prices * slacks - np.add.reduceat(multipliers * shortfalls, first)
+
+
+def _working_set(cuts: Cuts, gaps: Floats, room: int) -> Ints:
+    """Return the rows of the equalities and of the owners with the largest gaps."""
+    starts = cuts.starts
+    order, sizes = np.lexsort([-gaps, ~cuts.equal[starts[:-1]]]), np.diff(starts)
+    chosen = np.zeros(len(gaps), bool)
+    chosen[order[np.cumsum(sizes[order]) - sizes[order] < room]] = True
+    return np.flatnonzero(chosen.repeat(sizes))
+
+
+def _products(rows: Any, box: Box, raw: Floats) -> Floats:
+    """Return the curvature of the dual at v: products of rows over the unclipped weights."""
+    columns = np.flatnonzero(rows.getnnz(axis=0))
+    rows = rows[:, columns]
+    if len(box.lower):
+        lower, upper, raw = box.lower[columns], box.upper[columns], raw[columns]
+        inside = np.where((lower <= raw) & (raw <= upper), 1.0, _CLIPPED_CURVATURE)
+        rows.data *= np.sqrt(inside * (lower < upper))[rows.indices]
+    if rows.shape[0] * len(columns) <= 30 * rows.nnz:
+        rows = rows.toarray()
+        return rows @ rows.T
+    return (rows @ rows.T).toarray()
+
+
+def _newton(
+    part: Cuts, curvature: Floats, shortfalls: Floats, offsets: Floats, coupled: float, tol: float
+) -> tuple[Floats, float]:
+    """Return the best change of the multipliers under a fixed curvature, and the scale s.
+
+    s is the multiplier of Σ α · offset <= 0, and `coupled` is that sum at present.
+    """
+    sparse, starts, count = scipy.sparse, part.starts, len(shortfalls)
+    limits = sparse.vstack(
+        [
+            -sparse.identity(count),
+            sparse.csr_matrix((np.ones(count), np.arange(count), starts)),
+            sparse.csr_matrix(offsets[None]),
+        ]
+    )
+    room = inner(offsets, part.multipliers) - coupled if offsets.any() else 0.0
+    sides = np.concatenate([np.where(part.equal, np.inf, 0.0), part.budgets[starts[:-1]], [room]])
+    linear = shortfalls + curvature @ part.multipliers
+    unit = float(abs(linear).max() / (curvature.diagonal().max() or 1.0)) or 1.0
+    unit = min(unit, part.budgets.min())
+    found = qp.solve(curvature, -linear / unit, limits, sides / unit, tol=tol / 100)
+    return unit * found.x - part.multipliers, unit * found.z[-1]
+
+
+def _best_length(box: Box, raw: Floats, direction: Floats, rise: float) -> float:
+    """Return the share of a step at which the dual peaks, by bisection on its slope."""
+    moving = np.flatnonzero(direction)
+    box, raw, direction = Box(box.lower[moving], box.upper[moving]), raw[moving], direction[moving]
+    length = 1.0
+    for halvings in range(1, 31):
+        rising = rise >= inner(direction, box.clip(raw + length * direction))
+        if rising and length == 1.0:
+            break
+        length += 0.5**halvings if rising else -(0.5**halvings)
+    return length

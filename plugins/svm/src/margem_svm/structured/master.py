@@ -1,0 +1,51 @@
+"""Solve the program of `cuts` by CVXOPT, in whichever of its two forms is smaller."""
+
+import numpy as np
+
+from margem import Floats, Problem
+from margem_svm.structured import dual_form, primal_form
+from margem_svm.structured.cuts import Box, Cuts
+
+_FEW_WEIGHTS = 100
+_NEWTON_WORK = 1e10
+_DENSE_VALUES = 3e7
+
+
+def solve(
+    problem: Problem,
+    cuts: Cuts,
+    box: Box,
+    tol: float,
+    *,
+    scaled: bool = False,
+    products: Floats | None = None,
+) -> tuple[Floats, Cuts]:
+    """Return the weights, and the cuts with multipliers that are feasible in the dual.
+
+    With `scaled`, the last weight is left out of the norm. `products` are those of the rows over
+    the weights that are not pinned, if the caller keeps them.
+    """
+    problem.count_calls(0)
+    count, size = cuts.rows.shape
+    if not count:
+        return box.clip(np.zeros(size)), cuts
+    used = np.zeros(size, bool)
+    used[cuts.rows[-1].indices] = True
+    if narrow(count, np.count_nonzero(used) - len(box.pinned)):  # Else one row has shown it wide.
+        used[cuts.rows.indices] = True
+    used[box.pinned] = False
+    columns = np.flatnonzero(used)
+    if narrow(count, len(columns)):
+        weights, multipliers = primal_form.solve(cuts, box, columns, scaled, min(tol, 1e-5) / 100)
+    else:
+        weights, multipliers = dual_form.solve(problem, cuts, box, scaled, tol, products)
+    multipliers = np.where(cuts.equal, multipliers, np.maximum(multipliers, 0))
+    totals = np.add.reduceat(multipliers, cuts.starts[:-1]).repeat(np.diff(cuts.starts))
+    multipliers /= np.maximum(totals / cuts.budgets, 1)
+    return weights, cuts._replace(multipliers=multipliers).aged()
+
+
+def narrow(rows: int, weights: int) -> bool:
+    """Say whether a program is best solved in the weights."""
+    affordable = rows * weights <= _DENSE_VALUES and rows * weights**2 <= _NEWTON_WORK
+    return affordable and weights <= max(_FEW_WEIGHTS, 2 * rows)

@@ -1,0 +1,68 @@
+"""What the soft-margin learners minimise (Coelho 2015, eq. 4.33), and how they certify it.
+
+    ½‖w‖² + C · Σᵢ cᵢ · max over y of (lossᵢ(y) - w · (f(yᵢ) - f(y)))
+
+cᵢ is the example's weight. The weights satisfy the problem's constraints, and pinned ones are
+left out of the norm.
+"""
+
+import numpy as np
+
+from margem import Floats, Ints, Learner, Problem, Report, setting, working
+from margem_svm.structured.cuts import ROUNDING, Box, Cuts, inner
+
+
+class SoftMargin(Learner):
+    """A learner of the structured SVM's objective."""
+
+    needs = {"linear", "loss"}
+
+    C: float = setting(1.0, "The cost of a unit of slack, against ½‖w‖².", above=0)
+
+    def search(self, problem: Problem, weights: Floats, numbers: Ints) -> tuple[Cuts, float]:
+        """Return the most violated output of some examples, and the cost of their slacks."""
+        found = Cuts.of_rivals(problem, problem.rivals(weights, loss=True, numbers=numbers), self.C)
+        return found, inner(found.budgets, np.maximum(found.shortfalls(weights), 0))
+
+
+class Certified(SoftMargin):
+    """One that also raises a lower bound, and stops when the objective comes close to it."""
+
+    needs = {"linear", "loss", "exact"}
+    gives = {"certified"}
+
+    max_passes: int = setting(1000, "Stop after this many passes.", low=1)
+    tol: float = setting(0.01, "Stop at this duality gap, relative to the objective.", above=0)
+    cache_megabytes: float = setting(
+        500.0, "Merge each example's cached outputs into one when the cache passes this.", above=0
+    )
+
+    gap: float = working(1.0)
+    """The latest relative gap, which sets how closely the cached program is worth solving."""
+
+    def lower_bound(self, problem: Problem) -> float:
+        """Return the value of the dual."""
+        raise NotImplementedError
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        if report.gap is None and not problem.hurried:
+            _, risk = self.search(problem, self.weights, weighted(problem))
+            self.certify(problem, report, risk, self.lower_bound(problem))
+
+    def certify(self, problem: Problem, report: Report, risk: float, lower: float) -> float:
+        """Report the gap of `weights`, given the cost of their slacks in a pass of the oracle."""
+        report.objective = Box.of(problem.constraints).penalty(self.weights) + risk
+        negligible = report.objective <= ROUNDING**2 * self.C
+        report.gap = 0.0 if negligible else max(1 - lower / report.objective, 0.0)
+        report.converged = report.gap <= self.tol
+        return report.gap
+
+    def move(self, report: Report, weights: Floats) -> None:
+        """Take new weights, of which nothing is known yet."""
+        report.objective = report.gap = None
+        self.weights = weights
+
+
+def weighted(problem: Problem) -> Ints:
+    """Return the numbers of the examples that count."""
+    return np.flatnonzero(problem.example_weights)

@@ -1,0 +1,106 @@
+"""Maximum Margin Planning: subgradient steps on `objective` (Coelho 2015, eqs. 4.33 to 4.35).
+
+    g = w - C · Σᵢ cᵢ · (f(yᵢ) - f(yᵢ*)),    w ← the allowed weights nearest to w - step · g
+
+y* is the loss-augmented best output, and the sum is estimated from a batch. Each weight has its
+own step, 1 / (t / 2 + √Σg² / reach): AdaGrad's at first, and in the end that of a strongly convex
+function. The reach follows how far the weights have come, so the features' units do not matter.
+The result is the mean of the iterates, the later ones counting more.
+"""
+
+import math
+
+import numpy as np
+
+from margem import Floats, Ints, Problem, Report, compiled, setting, working
+from margem_svm.structured.cuts import Box
+from margem_svm.structured.objective import SoftMargin, weighted
+
+_MOST_STEPS = 32
+
+
+class Subgradient(SoftMargin):
+    """The structured SVM by subgradient steps. It keeps no cache, and takes inexact oracles."""
+
+    max_passes: int = setting(50, "Stop after this many passes.", low=1)
+    rate: float = setting(1.0, "A factor on the step sizes.", above=0)
+    average: bool = setting(True, "Return the mean of the iterates, not the last.")
+    batch_size: int | None = setting(
+        None, f"Examples for each step. None makes {_MOST_STEPS} steps a pass.", low=1, kind=int
+    )
+
+    origin: Floats = working()
+    iterate: Floats = working()
+    squares: Floats = working()
+    reach: float = working(0.0)
+    count: int = working(0)
+
+    def start(self, problem: Problem) -> None:
+        super().start(problem)
+        self.origin, self.iterate = self.weights.copy(), self.weights.copy()
+        self.squares = np.zeros(problem.size)
+
+    def step(self, problem: Problem, report: Report) -> None:
+        numbers = problem.random(report.passes).permutation(weighted(problem))
+        size = self.batch_size or math.ceil(len(numbers) / _MOST_STEPS)
+        batches = np.array_split(numbers, math.ceil(len(numbers) / size))
+        self.reach = self.reach or self._first_reach(problem, numbers[:256])
+        report.objective, steps, mistakes = None, np.empty(problem.size), 0
+        for batch in batches:
+            pull, _, found = problem.summed_rivals(self.iterate, loss=True, numbers=batch)
+            self._descend(problem, pull, self.C * len(numbers) / len(batch), steps)
+            mistakes += found
+        report.mistakes, report.updates = mistakes, self.count
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        if not problem.hurried:
+            _, risk = self.search(problem, self.weights, weighted(problem))
+            report.objective = Box.of(problem.constraints).penalty(self.weights) + risk
+
+    def _descend(self, problem: Problem, pull: Floats, factor: float, steps: Floats) -> None:
+        self.count += 1
+        iterate, reach = np.empty(problem.size), self.rate * self.reach
+        _move(self.iterate, pull, factor, self.squares, self.count, reach, steps, iterate)
+        if problem.constraints:
+            problem.constraints.project(iterate, steps)
+        self.iterate, share = iterate, 4 / (self.count + 3) if self.average else 1.0
+        distance = _blend(self.weights, iterate, share, self.origin)
+        self.reach = max(self.reach, distance / max(1.0, self.rate) / _SHARE)
+
+    def _first_reach(self, problem: Problem, numbers: Ints) -> float:
+        """Return the change of every weight that would just mend a typical violation."""
+        found, risk = self.search(problem, self.iterate, numbers)
+        spread = (abs(found.rows).T @ found.budgets).sum()
+        return float(risk / spread if risk and spread else abs(self.iterate).mean() / 100 or 1.0)
+
+
+_SHARE = 2
+
+
+@compiled
+def _move(
+    weights: Floats,
+    pull: Floats,
+    factor: float,
+    squares: Floats,
+    count: int,
+    reach: float,
+    steps: Floats,
+    moved: Floats,
+) -> None:
+    for j in range(len(weights)):
+        slope = weights[j] - factor * pull[j]
+        squares[j] += slope * slope
+        steps[j] = 1.0 / ((count + 1) / 2 + math.sqrt(squares[j]) / reach)
+        moved[j] = weights[j] - steps[j] * slope
+
+
+@compiled
+def _blend(mean: Floats, iterate: Floats, share: float, origin: Floats) -> float:
+    """Move the mean towards an iterate, and return the typical distance of the weights moved."""
+    total, moved = 0.0, 0
+    for j in range(len(mean)):
+        mean[j] += share * (iterate[j] - mean[j])
+        total += (mean[j] - origin[j]) ** 2
+        moved += mean[j] != origin[j]
+    return math.sqrt(total / max(moved, 1))
