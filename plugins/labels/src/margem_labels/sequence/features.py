@@ -8,6 +8,7 @@ to it, so the links also hold each tag's bias.
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class ChainFeatures(FeatureMap):
     keys: Ints = learned()
     """The key of each named or template feature."""
     text: np.ndarray = learned()
-    """The names of named features."""
+    """The names of named features as UTF-8, each ended by a zero."""
     grammar: dict[str, Any] = learned()
     """The templates in full, the columns of a token, and the values of each view."""
 
@@ -95,8 +96,7 @@ class ChainFeatures(FeatureMap):
         """Name some of the columns of `coef_`, or all."""
         numbers = np.arange(self.width) if numbers is None else numbers
         if self.form == "names":
-            text = names.chosen(self.text, self._name_ends, numbers)
-            return text.tobytes().decode(errors="replace").split("\0")[:-1]
+            return [self._names[number] for number in numbers.tolist()]
         if self.form == "words":
             return [self._templates.name(key) for key in self.keys[numbers].tolist()]
         return [f"column {number}" for number in numbers.tolist()]
@@ -109,7 +109,7 @@ class ChainFeatures(FeatureMap):
             raise ValueError("the chain does not fit its weights")
         if self.form != "numbers" and (self.keys.dtype, self.keys.shape) != (int, (self.width,)):
             raise ValueError("the chain does not fit its features")
-        if self.form == "names" and len(self._name_ends) != self.width:
+        if self.form == "names" and np.count_nonzero(self.text == 0) != self.width:
             raise ValueError("the features do not fit their names")
         if self.form == "words":
             _ = self._templates
@@ -118,22 +118,20 @@ class ChainFeatures(FeatureMap):
         """Number the features of the training sentences, and keep those seen often enough."""
         numbering = Numbering(np.empty(0, np.int64))
         if self.form == "names":
-            found, self.text = names.extract(inputs, numbering, grow=True)
+            found, new = names.extract(inputs, numbering, grow=True)
         else:
             tokens, places = distinct_tokens(inputs, n_columns)
             self._templates = Templates(self.templates, n_columns, tokens=tokens)
             self.grammar = self._templates.saved()
             found = self._templates.extract(inputs, tokens, places, numbering.add)
-        self.keys = numbering.keys.copy()
+        kept = np.ones(numbering.count, bool)
         if self.min_count > 1:
             kept = np.bincount(found.columns) >= self.min_count
-            found = found.keeping(
-                np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1)[found.columns]
-            )
-            self.keys = self.keys[kept]
-            if self.form == "names":
-                self.text = names.chosen(self.text, names.ends_of(self.text), kept.nonzero()[0])
-        self.width = len(self.keys)
+            numbers = np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1)
+            found = found.keeping(numbers[found.columns])
+        self.keys, self.width = numbering.keys[kept], int(kept.sum())
+        if self.form == "names":
+            self.text = np.frombuffer("\0".join([*compress(new, kept), ""]).encode(), np.uint8)
         return found.split(lengths_of(inputs))
 
     @cached_property
@@ -145,5 +143,5 @@ class ChainFeatures(FeatureMap):
         return Templates(**self.grammar)
 
     @cached_property
-    def _name_ends(self) -> Ints:
-        return names.ends_of(self.text)
+    def _names(self) -> list[str]:
+        return self.text.tobytes().decode(errors="replace").split("\0")

@@ -6,7 +6,7 @@ into a key. A key is a 64-bit hash; the chance that any two of a million names s
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress, repeat
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -18,57 +18,53 @@ from margem_labels.sequence.rows import ONES, Rows
 from margem_labels.sequence.sentence import FORMS, Sentence, blocks, lengths_of
 
 _FAULTS = (TypeError, ValueError, OverflowError, RecursionError)
+_PADDING = "\0" * 8
+_LOW_BITS = 0x0101010101010101
 
 
-class Named(NamedTuple):
+class Block(NamedTuple):
     """The features of a run of tokens."""
 
-    counts: Ints
-    """How many each token has."""
+    tokens: list[Any]
+    """For each token, its names."""
+    settings: list[Any] | None
+    """What a dict gave for each name, end to end: a number, or text that goes on the name."""
     keys: Ints
     values: Floats | None
     """None if all are 1."""
-    text: np.ndarray
-    """The names as UTF-8 bytes, each ended by a zero."""
-    ends: Ints
+
+    def names(self, places: list[int]) -> list[str]:
+        names, settings = list(chain.from_iterable(self.tokens)), self.settings
+        return [
+            f"{names[k]}:{settings[k]}" if settings and isinstance(settings[k], str) else names[k]
+            for k in places
+        ]
 
 
 def extract(
     sentences: Sequence[Sentence], numbering: Numbering, grow: bool
-) -> tuple[Rows, np.ndarray]:
+) -> tuple[Rows, list[str]]:
     """Return the rows of all tokens, and the names that `grow` added; without it they are -1."""
-    counts, columns, values, new = [np.zeros(1, np.int64)], [], [], [np.empty(0, np.uint8)]
+    counts, columns, values, new = [0], [], [], []
     for first, last in blocks(lengths_of(sentences)):
-        block, known = _read_block(sentences[first:last], first), numbering.count
+        block, known = _read_sentences(sentences[first:last], first), numbering.count
         numbers = numbering.add(block.keys) if grow else numbering.find(block.keys)
         if numbering.count > known:
-            highest = np.maximum.accumulate(numbers)
-            firsts = highest.searchsorted(np.arange(known, numbering.count, dtype=np.int32))
-            new.append(chosen(block.text, block.ends, firsts))
-        counts.append(block.counts)
+            added = np.arange(known, numbering.count, dtype=np.int32)
+            new += block.names(np.maximum.accumulate(numbers).searchsorted(added).tolist())
+        counts += map(len, block.tokens)
         columns.append(numbers)
         values.append(block.values)
-    rows = Rows(np.concatenate(counts).cumsum(), np.concatenate(columns), ONES)
+    rows = Rows(np.cumsum(counts), np.concatenate(columns), ONES)
     if any(part is not None for part in values):
         pairs = zip(columns, values, strict=True)
         filled = [np.ones(len(numbers)) if part is None else part for numbers, part in pairs]
         rows = rows._replace(values=np.concatenate(filled))
-    return rows, np.concatenate(new)
+    return rows, new
 
 
-def ends_of(text: np.ndarray) -> Ints:
-    """Return the place after each name."""
-    return np.flatnonzero(text == 0) + 1
-
-
-def chosen(text: np.ndarray, ends: Ints, numbers: Ints) -> np.ndarray:
-    """Return the bytes of some of the names."""
-    sizes = ends[numbers] - np.where(numbers > 0, ends[numbers - 1], 0)
-    return text[np.repeat(ends[numbers] - sizes.cumsum(), sizes) + np.arange(sizes.sum())]
-
-
-def _read_block(sentences: Sequence[Sentence], first: int) -> Named:
-    """Read the features of sentences, the first of which has the number `first`."""
+def _read_sentences(sentences: Sequence[Sentence], first: int) -> Block:
+    """Read sentences, and on a fault go through them again to find the token."""
     try:
         return _read(list(chain.from_iterable(x.tokens for x in sentences)))
     except _FAULTS:
@@ -81,46 +77,38 @@ def _read_block(sentences: Sequence[Sentence], first: int) -> Named:
         raise
 
 
-def _read(tokens: list[Any]) -> Named:
-    if set(map(type, tokens)) <= {list, tuple}:
-        try:
-            return _joined(list(map(len, tokens)), map("\0".join, filter(None, tokens)), None)
-        except TypeError:  # Some names are bytes, or are not names.
-            pass
-    names: list[str] = []
-    values: list[Any] = []
-    ends = [0]
-    for token in tokens:
-        _flatten("", token, names, values)
-        ends.append(len(names))
-    numbers = np.array(values, float)
-    if not np.isfinite(numbers).all():
-        worst = np.isfinite(numbers).argmin()
-        raise ValueError(f"{names[worst]!r} is {numbers[worst]}; give a finite number")
-    return _joined(np.diff(ends), names, None if (numbers == 1).all() else numbers)
+def _read(tokens: list[Any]) -> Block:
+    """Take lists of text and flat dicts as they are, and flatten anything else first."""
+    kinds = set(map(type, tokens))
+    try:
+        if kinds <= {list, tuple}:
+            return _block(tokens, None)
+        if kinds == {dict}:
+            return _block(tokens, list(chain.from_iterable(map(dict.values, tokens))))
+    except TypeError:
+        pass
+    names: list[list[str]] = [[] for _ in tokens]
+    settings: list[Any] = []
+    for token, own in zip(tokens, names, strict=True):
+        _flatten("", token, own, settings)
+    return _block(names, settings)
 
 
-def _flatten(prefix: str, features: Any, names: list[str], values: list[Any]) -> None:
+def _flatten(prefix: str, features: Any, names: list[str], settings: list[Any]) -> None:
     """Add a dict or a list of features. The key of a nested one goes before its names."""
-    if type(features) is dict or isinstance(features, Mapping):
-        for key, value in features.items():
-            name = prefix + (key if type(key) is str else _text(key))
-            kind = type(value)
-            if kind is str:
-                names.append(f"{name}:{value}")
-                values.append(1.0)
-            elif kind is bool or kind is float or isinstance(value, Real | np.bool_):
-                names.append(name)
-                values.append(value)
+    if isinstance(features, Mapping):
+        for key, setting in features.items():
+            if isinstance(setting, str | bytes | Real | np.bool_):
+                names.append(prefix + _text(key))
+                settings.append(_text(setting) if isinstance(setting, str | bytes) else setting)
             else:
-                inner = [value] if isinstance(value, str | bytes) else value
-                _flatten(f"{name}:", inner, names, values)
+                _flatten(f"{prefix}{_text(key)}:", setting, names, settings)
     elif isinstance(features, list | tuple | set | frozenset | np.ndarray):
         items = sorted(features, key=_text) if isinstance(features, set | frozenset) else features
         for place, item in enumerate(items):
-            vector = prefix and isinstance(item, Real)
-            names.append(prefix + (str(place) if vector else _text(item)))
-            values.append(item if vector else 1.0)
+            in_vector = prefix and isinstance(item, Real)
+            names.append(prefix + (str(place) if in_vector else _text(item)))
+            settings.append(float(item) if in_vector else 1.0)
     elif prefix:
         raise TypeError(f"{prefix[:-1]!r} is {features!r:.40}; give text, a number or a list")
     else:
@@ -133,22 +121,56 @@ def _text(name: Any) -> str:
     return name.decode() if isinstance(name, bytes) else name
 
 
-def _joined(counts: Any, names: Iterable[str], values: Floats | None) -> Named:
-    counts = np.array(counts, np.int64)
-    text = np.frombuffer("\0".join([*names, ""]).encode(), np.uint8)
-    ends = ends_of(text)
-    if len(ends) != counts.sum():
-        raise ValueError("the name of a feature holds a NUL character; remove it")
-    return Named(counts, _hashes(text, ends), values, text, ends)
+def _block(tokens: list[Any], settings: list[Any] | None) -> Block:
+    keys = np.zeros(sum(map(len, tokens)), np.int64)
+    _extend(keys, map("\0".join, filter(None, tokens)))
+    if settings is None:
+        return Block(tokens, None, keys, None)
+    try:
+        return Block(tokens, settings, _extend(keys, settings), None)
+    except TypeError:  # Some are numbers.
+        pass
+    is_text = np.frombuffer(bytes(map(isinstance, settings, repeat(str))), bool)
+    numbers = list(compress(settings, (~is_text).tobytes()))
+    if not all(issubclass(kind, Real | np.bool_) for kind in set(map(type, numbers))):
+        raise TypeError("the dicts are not flat")
+    keys[is_text] = _extend(keys[is_text], compress(settings, is_text.tobytes()))
+    values = np.ones(len(keys))
+    values[~is_text] = np.fromiter(numbers, float, len(numbers))
+    block = Block(tokens, settings, keys, values)
+    if not (ordinary := np.abs(values) < 1e150).all():
+        worst = int(ordinary.argmin())
+        name = block.names([worst])[0]
+        raise ValueError(f"{name!r} is {values[worst]}; give a finite number of ordinary size")
+    return block
+
+
+def _extend(keys: Ints, names: Iterable[str]) -> Ints:
+    """Hash a name into each key, in place. Hashing "a" and then "b" gives the key of "a:b"."""
+    text = np.frombuffer(("\0".join(names) + "\0" + _PADDING).encode(), np.uint8)
+    if len(keys) and _hash(text, keys) != len(text) - len(_PADDING):
+        raise ValueError("a feature holds a NUL character; remove it")
+    return keys
 
 
 @compiled
-def _hashes(text: np.ndarray, ends: Ints) -> Ints:
-    """Hash each name by FNV-1a."""
-    keys, begin = np.empty(len(ends), np.int64), 0
-    for number in range(len(ends)):
-        key, name = -0x340D631B7BDDDCDB, text[begin : ends[number] - 1]
-        for place in range(len(name)):
-            key = (key ^ np.int64(name[place])) * 0x100000001B3
-        keys[number], begin = key, ends[number]
-    return keys
+def _hash(text: np.ndarray, keys: Ints) -> int:
+    """Mix in eight bytes at a time, or those before a colon or a zero; return the place reached."""
+    at = 0
+    for number in range(len(keys)):
+        key, ended = keys[number], False
+        while not ended:
+            word, eight = 0, text[at:]
+            for byte in range(8):
+                word |= np.int64(eight[byte]) << (8 * byte)
+            colons = word ^ (0x3A * _LOW_BITS)
+            stops = (((word - _LOW_BITS) & ~word) | ((colons - _LOW_BITS) & ~colons)) >> 7
+            inside = (stops & _LOW_BITS & -(stops & _LOW_BITS)) - 1  # The bits before the first.
+            key = ((key ^ (word & inside)) + 1) * 0x5851F42D4C957F2D
+            key = (key ^ ((key >> 32) & 0xFFFFFFFF)) * 0x2545F4914F6CDD1D
+            key ^= (key >> 32) & 0xFFFFFFFF
+            size = ((inside & _LOW_BITS) * _LOW_BITS) >> 56
+            at += size + (size < 8)
+            ended = size < 8 and eight[size] == 0
+        keys[number] = key
+    return at

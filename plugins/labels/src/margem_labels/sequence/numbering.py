@@ -7,6 +7,9 @@ sentence, which spares the cache.
 import numpy as np
 
 from margem import Ints, compiled, limits
+from margem_labels.sequence.prefetch import prefetch
+
+_AHEAD = 16
 
 
 class Numbering:
@@ -48,8 +51,11 @@ def _number(
 ) -> int:
     mask = len(slots) - 1
     for k in range(len(keys)):
+        if k + 2 * _AHEAD < len(keys):
+            prefetch(slots, _scattered(keys[k + 2 * _AHEAD]) & mask)
+            prefetch(known, slots[_scattered(keys[k + _AHEAD]) & mask])
         key = keys[k]
-        slot = (((key ^ (key >> 29)) * 0x5851F42D4C957F2D) >> 32) & mask
+        slot = _scattered(key) & mask
         while slots[slot] >= 0 and known[slots[slot]] != key:
             slot = (slot + 1) & mask
         if grow and slots[slot] < 0:
@@ -57,3 +63,8 @@ def _number(
             count += 1
         numbers[k] = slots[slot]
     return count
+
+
+@compiled
+def _scattered(key: int) -> int:
+    return ((key ^ (key >> 29)) * 0x5851F42D4C957F2D) >> 32

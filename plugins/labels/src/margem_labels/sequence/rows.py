@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margem import Floats, Ints, Matrix, Sparse, compiled
+from margem_labels.sequence.prefetch import prefetch
 
 ONES = np.ones(1)
 """Stands for the values where all are 1."""
@@ -81,6 +82,9 @@ def scores(
         raise ValueError("the weights do not fit the features")
     result = np.empty(length * n_tags + n_links)
     for t in range(length):
+        for k in range(starts[min(t + 2, length) if t else 0], starts[min(t + 3, length)]):
+            for tag in range(0, min(n_tags + 7, 40), 8):
+                prefetch(weights, columns[k] * n_tags + tag)
         total, end = result[t * n_tags :], starts[t + 1]
         fours = end - (end - starts[t]) % 4
         for tag in range(n_tags):

@@ -101,7 +101,7 @@ def _sized(kind: type) -> bool:
 def _tokens(sentence: Any) -> Any:
     """Turn an array or a data frame into a list, with a tuple for each of its rows."""
     if not hasattr(sentence, "__array__"):
-        return sentence if isinstance(sentence, list | tuple) else list(sentence)
+        return sentence if type(sentence) is list else list(sentence)
     table = np.asarray(sentence)
     return list(map(tuple, table.tolist())) if table.ndim == 2 else table.tolist()
 

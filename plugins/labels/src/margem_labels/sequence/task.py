@@ -165,10 +165,10 @@ class Tagging(Task):
         picture.draw(figure, model, data, predictions)
 
     def demo(self) -> Demo:
-        from margem_labels.sequence.demo import requests
+        from margem_labels.sequence.demo import notes
 
         title = "Finding people, places and times in generated travel notes"
-        return Demo(title, Data(*requests(300, seed=0)), Data(*requests(200, seed=1)))
+        return Demo(title, Data(*notes(300, seed=0)), Data(*notes(200, seed=1)))
 
     # Files
 
