@@ -9,12 +9,21 @@ from PIL import Image, ImageFilter, ImageOps
 
 from margem import InputError
 
-COVER = ("light paving", "dark paving", "shadow", "grass", "trees", "soil or tile", "structure")
+COVER = (
+    "light paving",
+    "dark paving",
+    "shadow",
+    "grass",
+    "trees",
+    "soil or tile",
+    "structure",
+    "water",
+)
 """The names of the classes, by code."""
 
-_GREEN, _RED = 0.06, 0.10
+_GREEN, _RED, _BLUE = 0.06, 0.10, 0.4
 """How far one channel must lead, as a share of the brightness, for a pixel to have that hue."""
-_ROUGH = 0.07
+_LEAFY, _ROUGH = 0.04, 0.07
 """The mean departure from the local brightness, as a share of it, that makes a texture."""
 _SHADOW, _LIGHT, _GLARE = 45, 140, 235
 _BAND, _OVERLAP = 1024, 32
@@ -39,14 +48,15 @@ def _classified(image: Image.Image) -> np.ndarray:
     brightness = _mean(grey, 4)
     departure = np.abs(np.asarray(grey) - brightness).astype(np.uint8)
     scale = brightness + 20  # In deep shadow, every ratio is noise.
-    rough = _mean(Image.fromarray(departure), 10) > _ROUGH * scale
+    texture = _mean(Image.fromarray(departure), 10) / scale
     plants = 2 * green - red - blue > 2 * _GREEN * scale
     plants &= green > 0.9 * red
     rules = {
-        "trees": plants & rough,
+        "water": (blue - red > _BLUE * scale) & (blue > 0.9 * green) & (brightness >= _SHADOW),
+        "trees": plants & (texture > _LEAFY),
         "grass": plants,
         "shadow": brightness < _SHADOW,
-        "structure": rough | (brightness > _GLARE),
+        "structure": (texture > _ROUGH) | (brightness > _GLARE),
         "soil or tile": red - green > _RED * scale,
         "dark paving": brightness < _LIGHT,
     }

@@ -78,7 +78,9 @@ def _image(path: Path) -> Raster:
     finally:
         Image.MAX_IMAGE_PIXELS = theirs
     missing = None
-    if image.has_transparency_data:
+    if image.mode[0] == "I" and image.has_transparency_data:
+        missing = np.asarray(image) == image.info["transparency"]
+    elif image.has_transparency_data:
         missing = np.asarray(image.convert("RGBA").getchannel("A")) == 0
     if image.mode == "P":
         palette = np.array(((image.getpalette("RGB") or []) + [0] * 768)[:768])

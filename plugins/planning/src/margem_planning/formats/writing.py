@@ -77,12 +77,13 @@ def _frame(
     counts, values = _values(batch.map, first.tracks.form, routes)
     frame: dict[str, Any] = {route: pl.Series(ids)[np.repeat(np.arange(len(ids)), counts)]}
     frame |= dict(zip(columns, values, strict=False))
-    table = pl.DataFrame({name: _series(column) for name, column in frame.items()})
+    table = pl.DataFrame({name: column(at) for name, at in frame.items()})
     return table.with_columns(map=pl.lit(batch.map_name)) if several else table
 
 
-def _series(column: Any) -> Any:
-    return column.tolist() if column.dtype == object else column
+def column(values: Any) -> Any:
+    """Return an array as a table takes it: Python objects go as a list."""
+    return values.tolist() if values.dtype == object else values
 
 
 def _values(map: Grid | Network, form: str, routes: Sequence[Any]) -> tuple[list[int], Any]:

@@ -1,0 +1,302 @@
+"""Images, arrays and tables, between the files and the route task."""
+
+import contextlib
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+import margem
+from margem import InputError, limits
+from margem_planning import formats
+from margem_planning.photo import COVER, land_cover
+
+CLASSES = np.array([[1, 1, 1, 1], [1, 2, 3, 1], [1, 1, 1, 1]], np.uint8)
+COLOURS = np.array([[0, 0, 0], [200, 200, 200], [0, 128, 0], [0, 0, 255]], np.uint8)
+ROUTES = "route,x,y\na,0,1\na,1,0\na,3,1\nb,0,2\nb,3,2\n"
+EDGES = "edge,u,v,length,highway\n10,a,b,1,main\n11,b,c,1,main\n12,a,b,3,lane\n13,c,a,1,lane\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(CLASSES).save("map.png")
+    (tmp_path / "routes.csv").write_text(ROUTES)
+    (tmp_path / "edges.csv").write_text(EDGES)
+    return tmp_path
+
+
+def saved(name, text):
+    with open(name, "w", encoding="utf-8") as stream:
+        stream.write(text)
+    return name
+
+
+def read(*paths, answers=True, **settings):
+    return margem.compose("route", learner=Idle(), **settings).read(*paths, answers=answers)
+
+
+class Idle(margem.Learner):
+    """Reading needs no learner from another plugin."""
+
+
+def written(data, routes=None, name="out.csv"):
+    formats.write(name, data, data.y if routes is None else routes)
+    return margem.files.read_text(name)
+
+
+def indexed(name, order):
+    image = Image.fromarray(np.argsort(order).astype(np.uint8)[CLASSES])
+    image.putpalette(COLOURS[order].ravel().tolist())
+    image.save(name)
+    return name
+
+
+# Grids
+
+
+def test_a_class_map_and_its_routes():
+    data = read("map.png", "routes.csv")
+    assert data.X[0].map.categories == {"class": {}}
+    assert (data.X[0].map.layers[..., 0] == CLASSES).all()
+    assert [(trip.start, trip.goal) for trip in data.X] == [((1, 0), (1, 3)), ((2, 0), (2, 3))]
+    assert data.y[0].tolist() == [[1, 0], [0, 1], [1, 3]]
+    assert written(data) == ROUTES
+
+
+def test_a_colour_keeps_its_class_whatever_the_palette():
+    Image.fromarray(COLOURS[CLASSES]).save("rgb.png")
+    maps = [indexed("a.png", [0, 1, 2, 3]), indexed("b.png", [3, 2, 0, 1]), "rgb.png"]
+    data = read(*(path for name in maps for path in (name, "routes.csv")))
+    assert all((trip.map.layers[..., 0] == CLASSES).all() for trip in data.X)
+
+
+def test_legends_and_barriers():
+    Image.fromarray(COLOURS[CLASSES]).save("rgb.png")
+    legend = saved("legend.csv", "Colour;Name\n#0000FF;water\n#008000;grass\n")
+    grid = read("rgb.png", legend, "routes.csv", barriers="water").X[0].map
+    assert grid.categories["class"] == {0xC8C8C8: "#c8c8c8", 0x008000: "grass", 0x0000FF: "water"}
+    assert (grid.blocked == (CLASSES == 3)).all()
+    grid = read("map.png", "routes.csv", barriers=[2, "rock"], classes={3: "rock"}).X[0].map
+    assert (grid.blocked == (CLASSES > 1)).all()
+
+
+def test_transparent_pixels_are_barriers():
+    alpha = np.where(CLASSES == 2, 0, 255).astype(np.uint8)
+    Image.fromarray(np.dstack([COLOURS[CLASSES], alpha])).save("a.png")
+    assert (read("a.png", "routes.csv").X[0].map.blocked == (CLASSES == 2)).all()
+
+
+def test_a_photo_becomes_land_cover():
+    random = np.random.default_rng(0)
+    colours = {"grass": (70, 130, 50), "light paving": (190, 185, 180), "water": (40, 100, 170)}
+    colours |= {"shadow": (5, 5, 10), "soil or tile": (200, 140, 110), "trees": (50, 100, 40)}
+    photo = np.repeat(np.array([list(colours.values())], float), 60, 1).repeat(1100, 0)
+    photo[:, -60:] *= random.uniform(0.4, 1.6, (1100, 60, 1))
+    photo[:30] = 255
+    Image.fromarray(photo.astype(np.uint8)).save("photo.png")
+    grid = read("photo.png", "routes.csv").X[0].map
+    for row in (500, 1024):
+        found = [grid.categories["cover"][code] for code in grid.layers[row, 30::60, 0]]
+        assert found == list(colours)
+    hazy = land_cover((photo * 0.7 + 60).astype(np.uint8))
+    assert [COVER[code] for code in hazy[500, 30::60]] == list(colours)
+
+
+def test_layer_files_make_one_map_in_any_order():
+    np.save("dem.npy", np.arange(12.0).reshape(3, 4) % 4 * 2)
+    np.save("bands.npy", np.ones((3, 4, 2), ">f2"))
+    names = ["map.png", "dem.npy", "bands.npy"]
+    data = read(*names, "routes.csv", *names[::-1], "routes.csv")
+    first, second = data.X[0].map, data.X[2].map
+    assert first.names == ["map", "elevation", "steepness", "bands 1", "bands 2"]
+    assert (first.layers == second.layers).all()
+    assert (first.layers[..., 2] == 2).all()
+    assert first.elevation[0].tolist() == [0, 2, 4, 6]
+    assert not read("map.png", "routes.csv", layers={"map": "numbers"}).X[0].map.categories
+
+
+def test_several_maps_share_one_output_and_read_back():
+    Image.fromarray(CLASSES[::-1]).save("other.png")
+    other = saved("other.csv", "route,row,col\na,0,0\na,0,2\n")
+    data = read("map.png", "routes.csv", "other.png", other)
+    assert written(data).endswith("b,3,2,map.png\na,0,0,other.png\na,2,0,other.png\n")
+    again = read("map.png", "out.csv", "other.png", "out.csv")
+    assert [y.tolist() for y in again.y] == [y.tolist() for y in data.y]
+
+
+def test_rows_are_gathered_by_route_and_put_in_order():
+    text = "Track ID;Step;X;Y\nb;2;3,9;2\na;10;3;1\na;9;1;0\nb;1;0;2\na;0;0,5;1\n"
+    data = read("map.png", saved("r.csv", text))
+    assert [y.tolist() for y in data.y] == [[[2, 0], [2, 3]], [[1, 0], [0, 1], [1, 3]]]
+    assert written(data).startswith("Track ID;X;Y\nb;0;2\n")
+
+
+def test_only_the_ends_matter_for_a_trip():
+    data = read("map.png", saved("r.csv", "x,y\n0,0\n99,99\n3,2\n"), answers=False)
+    assert (data.X[0].start, data.X[0].goal, data.y) == ((0, 0), (2, 3), None)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,0,0\nb,1,1\nb,4,1\n", "r.csv, line 4, route b: x 4, y 1 is off the map"),
+        ("a,0,0\na,-0.5,1\n", "line 3, route a: x -0.5, y 1 is off the map"),
+        ("a,2,1\na,0,0\n", "line 2, route a: the start, x 2, y 1, is impassable"),
+        ("a,0,0\na,2,1\na,3,0\n", "line 3, route a: x 2, y 1 is on a barrier"),
+        ("a,0,0\n,1,1\n", "line 3: route is empty"),
+    ],
+)
+def test_bad_points_are_named(rows, message):
+    with pytest.raises(InputError, match=message):
+        read("map.png", saved("r.csv", f"route,x,y\n{rows}"), barriers=3)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("routes.csv map.png", "its map comes first"),
+        ("map.png", "no routes follow"),
+        ("map.png small.npy routes.csv", "mismatched layers: small.npy has 2 x 2"),
+        ("map.png routes.csv deep.npy routes.csv", "mismatched layers: deep.npy has 2 bands"),
+        ("map.png routes.csv map.png deep.npy routes.csv", "mismatched layers: .* 2 files"),
+        ("map.png routes.csv edges.csv routes.csv", "edges.csv is a network"),
+        ("map.png gps.csv", "no coordinate system"),
+        ("edges.csv routes.csv", "the network has no coordinates"),
+        ("cut.png routes.csv", "cut.png is damaged"),
+        ("objects.npy routes.csv", "objects.npy is damaged or is not an array of numbers"),
+        ("map.png a.shp", "export it as"),
+    ],
+)
+def test_bad_files_are_named(folder, names, message):
+    np.save("small.npy", np.ones((2, 2)))
+    np.save("deep.npy", np.ones((3, 4, 2)))
+    np.save("objects.npy", np.array([[None]]))
+    (folder / "cut.png").write_bytes((folder / "map.png").read_bytes()[:45])
+    saved("gps.csv", "route,lon,lat\n1,1,1\n1,2,2\n")
+    with pytest.raises(InputError, match=message):
+        read(*names.split())
+
+
+def test_sizes_are_checked_before_reading(monkeypatch):
+    with open("huge.npy", "wb") as stream:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+        np.lib.format.write_array_header_1_0(stream, header)
+    with pytest.raises(InputError, match="damaged"):
+        read("huge.npy", "routes.csv")
+    monkeypatch.setattr(limits, "GRID_CELLS", 11)
+    with pytest.raises(InputError, match=r"too many cells in map\.png"):
+        read("map.png", "routes.csv")
+
+
+def test_plain_files_load_no_heavy_library():
+    script = (
+        "import sys, pathlib; from margem_planning import formats, task\n"
+        "data = task.RouteTask().read([*map(pathlib.Path, ['map.png', 'routes.csv'])], None, True)\n"
+        "formats.write('out.csv', data, data.y)\n"
+        "assert not {'rasterio', 'scipy.sparse', 'matplotlib', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+# Networks
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "route,edge\n1,10\n1,11\n",
+        "trip,node\n1,a\n1,b\n1,c\n",
+        "route,u,v\n1,a,b\n1,b,c\n",
+    ],
+)
+def test_network_routes_come_back_in_the_form_given(text):
+    data = read("edges.csv", saved("r.csv", text))
+    assert data.y[0].tolist() == [10, 11]
+    assert data.X[0].map.attributes["highway"].tolist() == ["main", "main", "lane", "lane"]
+    assert written(data) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("route,edge\n7,10\n7,99\n", "r.csv, line 3, route 7: edge 99 is not in the network"),
+        (
+            "route,edge\n7,10\n7,13\n",
+            "line 3, route 7: the route is broken: edge 10 ends at node b",
+        ),
+        ("route,node\n7,a\n7,c\n", "line 3, route 7: the route is broken: no edge leads"),
+        ("route,node\n7,a\n7,z\n", "line 3, route 7: node z is not in the network"),
+        ("route,node\n7,a\n", "line 2, route 7: the route has one node"),
+        ("route,u,v\n7,b,a\n", "line 2, route 7: edge b, a is not in the network"),
+        ("route,street\n7,a\n", "Name the columns route, and then edge"),
+    ],
+)
+def test_bad_network_routes_are_named(text, message):
+    with pytest.raises(InputError, match=message):
+        read("edges.csv", saved("r.csv", text))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("10,c,b,1,x", "line 6: edge 10 is listed twice"), ("14,c,b,-1,x", "line 6: length is -1")],
+)
+def test_bad_edges_are_named(row, message):
+    with pytest.raises(InputError, match=message):
+        read(saved("e.csv", EDGES + row), saved("r.csv", "route,edge\n1,10\n"))
+
+
+def test_the_caller_may_choose_attributes():
+    edges = saved("e.csv", "u,v,length,kind,toll\n1,2,5,3,0.5\n2,3,5,4,\n")
+    routes = saved("r.csv", "route,edge\n1,0.0\n1,1.0\n")
+    assert list(read(edges, routes, attributes="toll").X[0].map.attributes) == ["toll"]
+    network = read(edges, routes, attributes={"kind": "classes"}).X[0].map
+    assert network.attributes["kind"].tolist() == ["3", "4"]
+
+
+def test_the_ready_data_sets(shared):
+    ready = shared / "routes" / "ready"
+    data = read(ready / "shanghai" / "edges.csv", ready / "shanghai" / "train_100.csv")
+    assert (len(data.X), data.X[0].map.n_sites) == (100, 714)
+    assert written(data) == (ready / "shanghai" / "train_100.csv").read_text()
+    data = read(ready / "campus" / "hyang_7.png", ready / "campus" / "hyang_7_test.csv")
+    assert data.X[0].map.shape == (1940, 1450)
+
+
+# Fuzzing
+
+CELLS = st.sampled_from(["", "a", "b", "0", "1", "10", "11", "-1", "1e400", "2.5", "[", "0 0,1 1"])
+HEADS = "route,x,y route,edge route,node route,u,v u,v,length u,v,geometry node,x,y code,name"
+
+
+@settings(max_examples=40, suppress_health_check=["function_scoped_fixture"])
+@given(
+    st.sampled_from(HEADS.split()), st.lists(st.lists(CELLS, min_size=3, max_size=3), max_size=3)
+)
+def test_any_table_is_read_or_refused(head, rows):
+    names = head.split(",")
+    saved("f.csv", "\n".join(";".join(row[: len(names)]) for row in [names, *rows]))
+    saved("r.csv", "route,edge\n1,0\n")
+    for paths in (
+        "map.png f.csv routes.csv",
+        "edges.csv f.csv",
+        "f.csv r.csv",
+        "edges.csv f.csv r.csv",
+    ):
+        with contextlib.suppress(InputError):
+            assert read(*paths.split()).X
+
+
+@settings(max_examples=40, suppress_health_check=["function_scoped_fixture"])
+@given(st.sampled_from(["f.png", "f.npy"]), st.integers(0, 139), st.binary(max_size=3))
+def test_any_damaged_map_is_read_or_refused(folder, name, place, damage):
+    np.save(array := io.BytesIO(), CLASSES)
+    whole = array.getvalue() if name == "f.npy" else (folder / "map.png").read_bytes()
+    (folder / name).write_bytes(whole[:place] + damage + whole[place + 1 :])
+    with contextlib.suppress(InputError):
+        assert len(read(name, "routes.csv").X) == 2

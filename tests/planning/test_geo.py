@@ -1,0 +1,347 @@
+"""GeoTIFF, GPX, GeoJSON and OSMnx-style networks."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from margem import InputError
+from margem_planning import formats
+from margem_planning.formats import gps
+from margem_planning.task import RouteTask
+
+WEST, NORTH = 500_000, 5_000_000
+"""On the central meridian of UTM zone 32, which is 9° east."""
+LATITUDE = 45.15347718
+"""Of that point."""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def rasterio():
+    return pytest.importorskip("rasterio")
+
+
+@pytest.fixture
+def tiff(rasterio):
+    def make(name, values, cell=(10, 10), corner=(WEST, NORTH), crs="EPSG:32632", **profile):
+        bands = np.array(values, ndmin=3)
+        scale = profile.pop("scale", (1, 0))
+        profile |= dict(zip(("count", "height", "width"), bands.shape, strict=True))
+        transform = rasterio.Affine(cell[1], 0, corner[0], 0, -cell[0], corner[1])
+        with rasterio.open(
+            name, "w", "GTiff", dtype=bands.dtype, crs=crs, transform=transform, **profile
+        ) as target:
+            target.write(bands)
+            target.scales, target.offsets = ([at] * len(bands) for at in scale)
+        return name
+
+    return make
+
+
+def saved(name, text):
+    Path(name).write_text(text, encoding="utf-8")
+    return name
+
+
+def read(*names, answers=True, **settings):
+    return RouteTask(**settings).read([Path(name) for name in names], None, answers)
+
+
+def grid(*names, **settings):
+    return read(*names, saved("cell.csv", "route,row,col\n1,0,0\n"), **settings).X[0].map
+
+
+# Rasters
+
+
+def test_nodata_nan_scale_and_offset(tiff):
+    scaled = tiff("wet.tif", np.array([[1, -9999, 4]], "i2"), nodata=-9999, scale=(0.5, 10))
+    np.testing.assert_array_equal(grid(scaled).layers[0, :, 0], [10.5, np.nan, 12])
+    assert grid(tiff("nan.tif", [[0.5, np.nan, np.inf]])).blocked.tolist() == [[False, True, True]]
+
+
+def test_a_start_on_nodata_is_impassable(tiff):
+    with pytest.raises(InputError, match=r"line 2, route 1: the start, .* is impassable"):
+        grid(tiff("a.tif", [[-9999.0, 2, 2]], nodata=-9999))
+
+
+@pytest.mark.parametrize(("x", "column"), [(95, None), (100, 0), (129, 2), (130, None)])
+def test_a_point_outside_does_not_land_inside(tiff, x, column):
+    names = tiff("a.tif", [[1.5, 1, 1]], corner=(100, 10)), saved("r.csv", f"x,y\n105,5\n{x},5\n")
+    if column is None:
+        with pytest.raises(InputError, match=r"line 3, .* off the map, which spans x 100 to 130"):
+            read(*names)
+    else:
+        assert read(*names).X[0].goal == (0, column)
+
+
+@pytest.mark.parametrize(
+    ("crs", "cell", "corner", "metres"),
+    [
+        ("EPSG:32632", (30, 10), (WEST, NORTH), (30, 10)),
+        ("EPSG:4326", (0.001, 0.001), (9, 60.001), (111.41, 55.80)),
+        ("EPSG:3857", (10, 10), (0, 8_399_738), (5.004, 5.013)),  # At 60° north.
+        ("EPSG:2263", (10, 10), (1_000_000, 200_000), (3.048, 3.048)),  # In feet.
+    ],
+)
+def test_cells_are_measured_in_metres(tiff, crs, cell, corner, metres):
+    tall, wide = grid(tiff("a.tif", np.ones((2, 2)), cell, corner, crs)).spacing
+    assert (tall, np.mean(wide)) == pytest.approx(metres, rel=1e-3)
+
+
+def test_degree_cells_narrow_towards_the_pole(tiff):
+    wide = grid(tiff("a.tif", np.ones((61, 2)), (1, 1), (0, 60.5), "EPSG:4326")).spacing[1]
+    assert (wide[0], wide[-1]) == pytest.approx((55_800, 111_319), rel=1e-3)
+
+
+def test_layers_are_aligned_to_the_first(tiff):
+    dem = tiff("dem.tif", np.tile(np.arange(4.0), (4, 1)), (20, 10))
+    cover = tiff("cover.tif", np.array([[1, 7], [7, 1]], "u1"), (40, 20))
+    wet = tiff("wet.tif", np.full((3, 3), 0.5), (0.01, 0.01), (8.99, 45.17), "EPSG:4326")
+    found = grid(dem, cover, wet)
+    assert found.names == ["elevation", "steepness", "cover", "wet"]
+    assert list(found.categories) == ["cover"]
+    np.testing.assert_allclose(found.layers[..., 1], 0.1)
+    np.testing.assert_array_equal(found.layers[..., 2], np.kron([[1, 7], [7, 1]], np.ones((2, 2))))
+    np.testing.assert_allclose(found.layers[..., 3], 0.5)
+    uphill, downhill = (found.parts(way)[1][-2:] for way in ([[0, 0], [0, 1]], [[0, 1], [0, 0]]))
+    assert (uphill.tolist(), downhill.tolist()) == ([0.1, 0], [0, 0.1])
+    with pytest.raises(InputError, match=r"far\.tif does not overlap"):
+        grid(dem, tiff("far.tif", [[1.5]], corner=(WEST + 900, NORTH)))
+
+
+def test_a_black_channel_is_not_a_hole_in_a_photo(tiff):
+    colours = np.array([[[0, 0]], [[90, 0]], [[0, 0]]], "u1")
+    assert grid(tiff("a.tif", colours, nodata=0, photometric="RGB")).blocked.tolist() == [[0, 1]]
+
+
+def test_only_local_tiffs_of_a_sane_size_are_opened(rasterio, tiff):
+    text = (
+        '<VRTDataset rasterXSize="1" rasterYSize="1"><VRTRasterBand><SimpleSource><SourceFilename>'
+        f"{tiff('real.tif', [[1.5]])}</SourceFilename></SimpleSource></VRTRasterBand></VRTDataset>"
+    )
+    with pytest.raises(InputError, match="not a GeoTIFF"):
+        grid(saved("vrt.tif", text))
+    with rasterio.MemoryFile(Path("real.tif").read_bytes(), ext=".tif") as memory:
+        virtual = memory.name  # A path that only GDAL can open, as a URL is.
+        with pytest.raises(FileNotFoundError):
+            grid(virtual)
+    size = {"width": 100_000, "height": 100_000, "blockxsize": 4096, "blockysize": 4096}
+    size |= {"tiled": True, "sparse_ok": True, "compress": "deflate"}
+    transform = rasterio.Affine.scale(2)
+    rasterio.open(
+        "huge.tif", "w", "GTiff", count=1, dtype="uint8", transform=transform, **size
+    ).close()
+    with pytest.raises(InputError, match="too many cells"):
+        grid("huge.tif")
+
+
+@pytest.mark.parametrize("name", ["out.gpx", "out.geojson", "out.csv"])
+def test_gps_routes_land_in_their_cells_and_come_back(tiff, name):
+    metre = 1 / 111_135  # Of latitude. One of longitude is 1.414 times that.
+    text = (
+        f"lat,lon\n{LATITUDE - 5 * metre},{9 + 7 * metre}\n{LATITUDE - 25 * metre},{9 + 49 * metre}"
+    )
+    data = read(tiff("a.tif", np.ones((3, 4))), saved("r.csv", text))
+    assert data.y[0].tolist() == [[0, 0], [2, 3]]
+    formats.write(name, data, data.y)
+    assert read("a.tif", name).y[0].tolist() == [[0, 0], [2, 3]]
+    if name == "out.geojson":
+        first = json.loads(Path(name).read_text())["features"][0]["geometry"]["coordinates"][0]
+        assert first == pytest.approx([9 + 7.07 * metre, LATITUDE - 5 * metre], abs=2e-7)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lon,lat\n45.1534,9.0001\n", "off the map, which spans lon 9 to"),
+        ("x,y\n9.0001,45.1534\n", "name degrees lon and lat"),
+        ("lon,lat\n9,450\n", "not on the Earth"),
+        ("lon,lat\n99,0\n", "off the map"),
+    ],
+)
+def test_misplaced_gps_points_are_refused(tiff, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tiff("a.tif", np.ones((3, 4))), saved("r.csv", text))
+
+
+def test_a_surface_keeps_its_place(rasterio, tiff):
+    formats.write_surface(
+        "c.tif", grid(tiff("a.tif", [[1.5, 2]], (30, 10))), np.array([[3, np.inf]])
+    )
+    with rasterio.open("a.tif") as given, rasterio.open("c.tif") as written:
+        assert (written.crs, written.transform) == (given.crs, given.transform)
+        assert written.read(1, masked=True).tolist() == [[3, None]]
+
+
+def test_real_rasters(rasterio, shared):
+    cell = saved("r.csv", "row,col\n45,45\n")
+    found = read(shared / "routes/geo/elev.tif", cell).X[0].map
+    assert (found.blocked.sum(), np.nanmax(found.elevation)) == (3942, 547)
+    found = read(shared / "routes/geo/elev_vinschgau.tif", cell).X[0].map
+    assert (found.blocked.sum(), found.spacing) == (445, (250, 250))
+
+
+# GPX and GeoJSON
+
+GPX = (
+    '<g:gpx xmlns:g="http://www.topografix.com/GPX/1/1"><g:wpt lat="0" lon="0"/>\n'
+    '<g:trk><g:name>a &amp; b</g:name><g:trkseg><g:trkpt lat="1" lon="2"><g:name>p</g:name></g:trkpt>\n'
+    '<g:trkpt lat="1" lon="3"/></g:trkseg><g:trkseg/>\n<g:trkseg>'
+    + '<g:trkpt lat="4" lon="5"/>' * 3
+    + "</g:trkseg></g:trk></g:gpx>"
+)
+GEOJSON = json.dumps(
+    {
+        "type": "FeatureCollection",
+        "crs": {"properties": {"name": "urn:ogc:def:crs:EPSG::32632"}},
+        "features": [
+            {"type": "Feature", "geometry": {"type": "Point", "coordinates": [0, 0]}},
+            {
+                "type": "Feature",
+                "properties": {"Name": "m"},
+                "geometry": {"type": "MultiLineString", "coordinates": [[[1, 2, 9], [3, 4]]] * 2},
+            },
+        ],
+    }
+)
+
+
+def test_gpx_segments_stay_apart():
+    tracks = gps.read_gpx(Path(saved("a.gpx", GPX)))
+    assert (tracks.ids, tracks.starts.tolist()) == (["a & b (1)", "a & b (2)"], [0, 2, 5])
+    assert (tracks.values[0].tolist(), tracks.lines.tolist()) == ([2, 1], [2, 3, 4, 4, 4])
+
+
+def test_a_real_gpx_file(shared):
+    tracks = gps.read_gpx(shared / "routes/geo/korita-zbevnica.gpx")
+    assert np.diff(tracks.starts).tolist() == [358, 176, 337]
+
+
+def test_geojson_parts_stay_apart_in_their_own_system():
+    tracks = gps.read_geojson(Path(saved("a.geojson", GEOJSON)))
+    assert (tracks.ids, tracks.crs) == (["m (1)", "m (2)"], "EPSG:32632")
+    assert tracks.values.tolist() == [[1, 2], [3, 4]] * 2
+
+
+def test_names_stay_text_in_gpx():
+    gps.write_gpx(Path("a.gpx"), [np.ones((1, 2))], [{"route": "</name>&\0é"}])
+    assert gps.read_gpx(Path("a.gpx")).ids == ["</name>& é"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.gpx", GPX[:-9], "not whole XML"),
+        ("a.gpx", GPX.replace('lon="3"', 'lon="3,5"'), "line 3: a point needs lon and lat"),
+        ("a.gpx", '<!DOCTYPE g [<!ENTITY a "b">]>' + GPX, "declares XML entities"),
+        ("a.gpx", "<gpx/>", "no line of two points"),
+        ("a.json", "[" * 100_000, "not GeoJSON"),
+        ("a.json", GEOJSON.replace("urn:ogc:def:crs:EPSG::32632", "a.prj"), "give an EPSG code"),
+    ],
+    ids=range(6),
+)
+def test_bad_gps_files_are_named(name, text, message):
+    with pytest.raises(InputError, match=message):
+        (gps.read_gpx if name == "a.gpx" else gps.read_geojson)(Path(saved(name, text)))
+
+
+# Networks
+
+NODES = "osmid,y,x\n1,0,9\n2,0,9.001\n3,0.001,9.001\n"
+EDGES = """u,v,key,osmid,name,highway,maxspeed,reversed,length,geometry
+1,2,0,70,A,primary,50,False,111,
+1,2,1,"[71, 72]",B,"['service', 'residential']","['20', '40']",False,250,"LINESTRING (9 0, 9 -0.001, 9.001 0)"
+2,3,0,73,C,primary,25 mph,True,111,
+"""
+GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="c" for="graph" attr.name="crs"/><key id="x" for="node" attr.name="x"/>
+<key id="y" for="node" attr.name="y"/><key id="o" for="edge" attr.name="osmid"/>
+<key id="h" for="edge" attr.name="highway"><default>lane</default></key>
+<graph edgedefault="undirected"><data key="c">epsg:4326</data>
+<node id="1"><data key="x">9</data><data key="y">0</data></node>
+<node id="2"><data key="x">9.001</data><data key="y">0</data></node>
+<edge source="1" target="2" id="0"><data key="o">70</data></edge>
+</graph></graphml>"""
+
+
+def test_osmnx_tables():
+    text = "route,u,v,key\n1,1,2,1\n1,2,3,0\n"
+    data = read(saved("n.csv", NODES), saved("e.csv", EDGES), saved("r.csv", text))
+    network = data.X[0].map
+    assert data.y[0].tolist() == [1, 2]
+    assert list(network.attributes) == ["highway", "maxspeed"]
+    assert network.attributes["highway"][1] == "residential"
+    assert network.attributes["maxspeed"] == pytest.approx([50, 30, 40.2336])
+    np.testing.assert_allclose(network.bearing, [[90, 90], [180, 45], [0, 0]], atol=0.3)
+    formats.write("out.csv", data, data.y)
+    assert Path("out.csv").read_text() == text
+    formats.write("out.geojson", data, data.y)
+    line = gps.read_geojson(Path("out.geojson")).values.tolist()
+    assert line == [[9, 0], [9, -0.001], [9.001, 0], [9.001, 0.001]]
+    assert read("e.csv", "n.csv", "out.geojson").y[0].tolist() == [1, 2]
+
+
+def test_graphml():
+    network = read(saved("a.graphml", GRAPHML), saved("r.csv", "route,node\n1,2\n1,1\n")).X[0].map
+    assert (network.u.tolist(), network.v.tolist()) == ([1, 2], [2, 1])
+    assert network.length == pytest.approx([111.32, 111.32], abs=0.01)
+    assert {name: at.tolist() for name, at in network.attributes.items()} == {
+        "highway": ["lane"] * 2
+    }
+
+
+def test_noisy_gps_points_are_matched_to_the_streets_taken(shared):
+    folder, random = shared / "routes", np.random.default_rng(0)
+    names = folder / "shanghai/edge.txt", folder / "shanghai/node.txt"
+    data = read(*names, folder / "ready/shanghai/train_100.csv")
+    network, rows = data.X[0].map, ["route,lon,lat"]
+    assert not {"id", "n_id", "cnt", "name"} & set(network.attributes)
+    for number, route in enumerate(data.y[:10]):
+        corners = np.array(
+            [*(network.geometry[e][0] for e in route), network.geometry[route[-1]][1]]
+        )
+        along = np.append(0, network.length[route].cumsum())
+        every = np.linspace(0, along[-1], int(along[-1] / 20))
+        points = np.column_stack([np.interp(every, along, axis) for axis in corners.T])
+        rows += [f"{number},{x},{y}" for x, y in points + random.normal(0, 8e-5, points.shape)]
+    matched = read(*names, saved("gps.csv", "\n".join(rows))).y
+    overlap = [len({*a} & {*b}) / len({*a} | {*b}) for a, b in zip(matched, data.y, strict=False)]
+    assert np.mean(overlap) > 0.97
+    assert all(network.parts(route) for route in matched)
+
+
+def test_a_point_far_from_every_street_is_refused():
+    far = saved("r.csv", "route,lon,lat\nq,9,0\nq,9.1,0\n")
+    with pytest.raises(InputError, match="line 3, route q: the point is off the map"):
+        read(saved("e.csv", EDGES), saved("n.csv", NODES), far)
+
+
+@settings(max_examples=60, suppress_health_check=["function_scoped_fixture"])
+@given(
+    st.sampled_from(
+        [("f.gpx", GPX), ("f.json", GEOJSON), ("f.graphml", GRAPHML), ("f.csv", EDGES)]
+    ),
+    st.integers(0, 620),
+    st.integers(0, 12),
+    st.sampled_from(["", "0", "x", '"', "null", "1e999", "nan", "[]", "<a/>", ","]),
+)
+def test_any_damaged_file_is_read_or_refused(sample, place, length, damage):
+    name, text = sample
+    place %= len(text)
+    saved(name, text[:place] + damage + text[place + length :])
+    route = saved("r.csv", "route,lon,lat\n1,9,0\n1,9.001,0\n")
+    with contextlib.suppress(InputError):
+        if name in ("f.gpx", "f.json"):
+            assert (gps.read_gpx if name == "f.gpx" else gps.read_geojson)(Path(name)).ids
+        else:
+            assert read(name, *[saved("n.csv", NODES)] * (name == "f.csv"), route).X
