@@ -9,7 +9,7 @@ from margem import hookspecs, limits, testing
 from margem.cli import catalogue
 from margem.component import CAPABILITIES
 from margem.composition import BASES
-from margem.kernel_features import KernelFeatures
+from margem.kernel_features import KernelForm
 from margem.options import ProblemOptions, RunOptions
 
 HEADINGS = {
@@ -87,7 +87,7 @@ def size_limits():
 def sections():
     registry = margem.Registry.discover(blocked=["trees"])
     yield "# Reference"
-    yield "Generated from the code by `make docs`. `margem plugins NAME` prints the same for one component."
+    yield "Generated from the code by `make docs`. See also `margem plugins NAME`."
     yield "## Learners by task"
     yield "With each task's default components. A test fits every cell marked yes."
     yield grid(registry)
@@ -97,7 +97,7 @@ def sections():
     yield "## Settings of every model"
     yield from component("problem", ProblemOptions)
     yield from component("run", RunOptions)
-    yield from component("kernel on parts", KernelFeatures)
+    yield from component("kernel on parts", KernelForm)
     for kind, heading in HEADINGS.items():
         yield f"## {heading}"
         for name, found in registry.usable(kind).items():

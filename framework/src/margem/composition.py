@@ -11,7 +11,8 @@ from margem.errors import CompositionError, PluginError, nearest
 from margem.executors import Executor
 from margem.features import FeatureMap
 from margem.kernel import Kernel
-from margem.kernel_features import KernelFeatures
+from margem.kernel_costs import KernelCosts
+from margem.kernel_features import KernelFeatures, KernelForm
 from margem.learner import Learner
 from margem.loss import Loss
 from margem.options import ProblemOptions, RunOptions
@@ -49,7 +50,7 @@ class Composition:
     names: dict[str, str]
     loss: Loss | None = None
     kernel: Kernel | None = None
-    lift: KernelFeatures | None = None
+    lift: KernelForm | None = None
     """The feature map's kernel form, unless the learner applies the kernel itself."""
     capabilities: frozenset[str] = frozenset()
 
@@ -109,7 +110,7 @@ def assemble(
             parts[kind] = _instance(registry, kind, choice, task.presets)
     composition = Composition(**parts, problem=ProblemOptions(), run=RunOptions(), names=names)
     # Whether there is a kernel form depends on the other settings, so its own come last.
-    last = {key for key in settings if key.rpartition("__")[2] in component.rules(KernelFeatures)}
+    last = {key for key in settings if key.rpartition("__")[2] in component.rules(KernelForm)}
     _apply(composition, {key: value for key, value in settings.items() if key not in last})
     composition = _lifted(composition)
     _apply(composition, {key: settings[key] for key in last})
@@ -126,7 +127,8 @@ def _lifted(composition: Composition) -> Composition:
     direct = "dual" in composition.learner.given() and "samples" in composition.task.given()
     composition.lift = None
     if composition.kernel and not direct:
-        composition.lift = KernelFeatures()
+        positive = "positive-costs" in composition.features.given()
+        composition.lift = KernelCosts() if positive else KernelFeatures()
         composition.lift.attach(composition)
     return composition
 

@@ -57,12 +57,12 @@ class Constraints:
             np.concatenate([self.equal, other.equal]),
         )
 
-    def widened(self, size: int, lower: float = -np.inf) -> "Constraints":
-        """Return the same constraints on a longer vector, whose new weights have one bound."""
+    def widened(self, size: int) -> "Constraints":
+        """Return the same constraints on a longer vector, whose new weights are free."""
         more = (0, size - len(self.lower))
         return attrs.evolve(
             self,
-            lower=np.pad(self.lower, more, constant_values=lower),
+            lower=np.pad(self.lower, more, constant_values=-np.inf),
             upper=np.pad(self.upper, more, constant_values=np.inf),
             rows=np.pad(self.rows, ((0, 0), more)),
         )

@@ -33,6 +33,11 @@ log = logging.getLogger("margem")
 _HELD_VALUES = 2**27
 _LARGEST_BASIS = 8192
 
+INDEFINITE = (
+    "the kernel is zero or not positive semidefinite on this data, so it has no feature space; "
+    "choose another, such as rbf or polynomial"
+)
+
 
 @attrs.define(eq=False)
 class Lifted:
@@ -42,35 +47,55 @@ class Lifted:
     rows: Floats | None = None
 
 
-class KernelFeatures(FeatureMap):
-    """Scores each site through the kernel. Links between sites, and pinned weights, stay linear.
-
-    The weights are those of the base map, then the kernel's, by channel.
-    """
+class KernelForm(FeatureMap):
+    """A feature map over another, whose sites it passes through a kernel."""
 
     needs = {"sites", "linear"}
     refuses = {"precomputed"}
 
     basis_size: int | None = setting(
         None,
-        "The most training sites that the kernel is expanded on. None takes all of them, which "
-        "is exact, or a random sample of as many as fit in 1 GB.",
+        "The most training sites that the kernel is expanded on. None takes 48 for costs that "
+        "must stay positive; otherwise all, which is exact, or as many as fit in 1 GB.",
         low=1,
         kind=int,
     )
 
     basis: Matrix = learned()
-    factor: Floats = learned()
-    columns: Ints = learned()
-    """The columns of the sites that go through the kernel."""
 
     def attach(self, composition: "Composition") -> None:
         assert composition.kernel is not None
         self.base, self.kernel = composition.features, composition.kernel
         self.options, self.seed = composition.problem, composition.run.seed
 
+    def encode(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return self.wrapped(self.base.encode(inputs))
+
+    def wrapped(self, encoded: Sequence[Any]) -> list[Lifted]:
+        """Wrap the base map's inputs. Those that were one object stay one."""
+        known: dict[int, Lifted] = {}
+        return [
+            known.setdefault(id(x), Lifted(x))
+            for x in map(encoded.__getitem__, range(len(encoded)))
+        ]
+
+    def constraints(self, problem: "Problem") -> Constraints | None:
+        own = self.base.constraints(problem.under(self.base, [x.encoded for x in problem.encoded]))
+        return own and own.widened(self.size)
+
+
+class KernelFeatures(KernelForm):
+    """Scores each site through the kernel. Links between sites, and pinned weights, stay linear.
+
+    The weights are those of the base map, then the kernel's, by channel.
+    """
+
+    factor: Floats = learned()
+    columns: Ints = learned()
+    """The columns of the sites that go through the kernel."""
+
     def fit(self, task: "Task", inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
-        encoded = self.encode_base(self.base.fit(task, inputs, outputs))
+        encoded = self.wrapped(self.base.fit(task, inputs, outputs))
         self.channels = self.base.channels
         sites = [self.base.sites(x.encoded) for x in encoded]
         pinned = np.isin(
@@ -85,12 +110,6 @@ class KernelFeatures(FeatureMap):
         for x, block in zip(encoded, np.split(table, ends[:-1]), strict=True):
             x.rows = block
         return encoded
-
-    def encode(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        return self.encode_base(self.base.encode(inputs))
-
-    def encode_base(self, encoded: Sequence[Any]) -> list[Lifted]:
-        return [Lifted(encoded[number]) for number in range(len(encoded))]
 
     def scores(self, x: Lifted, weights: Floats) -> Floats:
         return self._total(x, weights, self._rows(x) @ self._kernel_weights(weights))
@@ -112,10 +131,6 @@ class KernelFeatures(FeatureMap):
         return _append_sites(
             index[linear], value[linear], self._rows(x), *parts, self.channels, self.base.size
         )
-
-    def constraints(self, problem: "Problem") -> Constraints | None:
-        own = self.base.constraints(problem.under(self.base, [x.encoded for x in problem.encoded]))
-        return own and own.widened(self.size)
 
     def attributes(self, weights: Floats) -> dict[str, Any]:
         return {"dual_coef_": self._alpha(weights).T, "support_vectors_": self.basis}
@@ -143,10 +158,7 @@ class KernelFeatures(FeatureMap):
         table = _unpivoted(packed.T, order.astype(np.int64) - 1, rank)
         left_over = abs(diagonal - np.einsum("ij,ij->i", table, table)).max()
         if not rank or not left_over <= 1e3 * noise:
-            raise InputError(
-                "the kernel is zero or not positive semidefinite on this data, so it has no "
-                "feature space; choose another, such as rbf or polynomial"
-            )
+            raise InputError(INDEFINITE)
         chosen = order[:rank] - 1
         self.basis, self.factor = pool[chosen], table[chosen]
         return table if pool is rows else self._lift(rows)
