@@ -1,5 +1,6 @@
 """The contract of a kernel: inner products between rows, in blocks that fit in memory."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -88,5 +89,6 @@ class Kernel(Component):
                     tile = matrix(rows[span])
                     total[span] += tile @ factors.astype(tile.dtype, copy=False)
 
-        threads.each(add, range(bands))
+        with threads if count * size > _TILE // 16 else contextlib.nullcontext():
+            threads.each(add, range(bands))
         return total

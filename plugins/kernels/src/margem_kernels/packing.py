@@ -34,10 +34,16 @@ class Packed:
     def __getitem__(self, which: Any) -> "Packed":
         rows = self.rows
         if isinstance(rows, Compressed):
-            rows = Compressed(rows.spans[which], rows.indices, rows.values)
+            rows = Compressed(_take(rows.spans, which), rows.indices, rows.values)
         else:
-            rows = rows[which]
+            rows = _take(rows, which)
         return Packed(rows, self.squares[which], self.shape[1])
+
+
+def _take(rows: Matrix, which: Any) -> Matrix:
+    """Index rows; `take` does it several times faster than brackets."""
+    quick = isinstance(rows, np.ndarray) and not isinstance(which, slice)
+    return rows.take(which, axis=0) if quick else rows[which]
 
 
 def squares(rows: Matrix) -> Floats:

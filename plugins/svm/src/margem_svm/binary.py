@@ -65,6 +65,8 @@ class Binary:
     ) -> None:
         self.gram, self.members, self.signs, self.costs = gram, members, signs, costs
         self.hard, self.check_time = hard, check_time
+        self.salvage: Callable[[], tuple[Point, float]] | None = None
+        """Gives the point and bias that a pass has reached, should it be cut short."""
         self.lower, self.upper = np.minimum(signs * costs, 0), np.maximum(signs * costs, 0)
 
     def __len__(self) -> int:

@@ -55,7 +55,7 @@ class SVM(Learner):
         "ovr", "With three classes or more, score each class or each pair.", choices=("ovr", "ovo")
     )
     break_ties: bool = setting(False, "Settle a tied vote by the scores, not by the class order.")
-    max_passes: int = setting(1000, "Stop after this many passes, of about a second each.", low=1)
+    max_passes: int = setting(1000, "Stop after this many passes, of a few seconds each.", low=1)
 
     support: Ints = learned()
     counts: Ints = learned()
@@ -81,11 +81,14 @@ class SVM(Learner):
             random = state.solver == strategy.COORDINATE
             seed = int(problem.random(report.passes, number).integers(2**62)) if random else 0
             states[number] = strategy.advance(binary, state, self.tol, self.solver == "auto", seed)
+            binary.salvage = None
             pairing.check_separable(number, states[number].point)
 
         pairing, states = _PAIRINGS[problem], self._states()
         unsolved = [n for n, state in enumerate(states) if not (state.converged or state.stuck)]
-        side_by_side = len(unsolved) >= 2 * problem.threads.count and len(problem) > 500
+        sizes = [len(pairing.binaries[number]) for number in unsolved] or [0]
+        # Large problems use the threads themselves, and small ones mostly hold the interpreter.
+        side_by_side = len(sizes) >= problem.threads.count and 500 < max(sizes) <= 4096
         with problem.threads:
             if side_by_side:
                 problem.threads.each(advance, unsolved)
@@ -98,7 +101,8 @@ class SVM(Learner):
         self._measure(report)
 
     def finish(self, problem: Problem, report: Report) -> None:
-        pairing, kernel, states = _PAIRINGS[problem], _kernel(problem), self._states()
+        pairing, kernel = _PAIRINGS[problem], _kernel(problem)
+        states = list(map(strategy.salvaged, pairing.binaries, self._states()))
         points = [state.point for state in states]
         self.support, self.counts, self.coefficients = pairing.joined(points)
         self.basis = kernel.basis(pairing.rows, self.support)
@@ -109,6 +113,8 @@ class SVM(Learner):
             if pairing.centre is not None:
                 self.biases -= self.weights @ pairing.centre
         self._measure(report)
+        if any(binary.salvage for binary in pairing.binaries):
+            report.objective = report.gap = report.margin = report.separated = None
         report.details["support_vectors"] = len(self.support)
         if not problem.hurried and any(map(strategy.indefinite, pairing.binaries, points)):
             report.details["indefinite_kernel"] = True

@@ -37,12 +37,25 @@ class Design(NamedTuple):
         from scipy import sparse
 
         count, width = rows.shape
-        matrix = sparse.hstack([sparse.csr_array(rows), sparse.csr_array(np.ones((count, 1)))])
+        matrix = sparse.hstack([compressed(rows), compressed(np.ones((count, 1)))], format="csr")
         matrix.sum_duplicates()
         filled = np.maximum(np.bincount(matrix.indices, minlength=width + 1), 1)
         scale = _scale(np.bincount(matrix.indices, matrix.data**2, width + 1) / filled, 0.0)
         matrix.data *= np.repeat(signs, np.diff(matrix.indptr)) / scale[matrix.indices]
         return cls(matrix, np.zeros(width), scale[:-1])
+
+
+def compressed(rows: Matrix) -> Matrix:
+    """Return rows as a CSR matrix; from an array, several times faster than SciPy does."""
+    from scipy.sparse import csr_array
+
+    if not isinstance(rows, np.ndarray):
+        return rows
+    (count, width), places = rows.shape, np.flatnonzero(rows != 0)
+    starts = np.searchsorted(places, np.arange(count + 1) * width)
+    kind = np.int32 if max(len(places), width) < 2**31 - count else np.int64
+    arrays = rows.ravel()[places], (places % width).astype(kind), starts.astype(kind)
+    return csr_array(arrays, shape=rows.shape)
 
 
 def _scale(squares: Floats, centre: Floats | float) -> Floats:
@@ -54,7 +67,7 @@ def _scale(squares: Floats, centre: Floats | float) -> Floats:
 
 def weighted_square(matrix: Matrix, weights: Floats, threads: Threads) -> Floats:
     """Return Mᵀ·diag(weights)·M, for weights that are not negative."""
-    width, used = matrix.shape[1], np.flatnonzero(weights)
+    width, used = matrix.shape[1], np.flatnonzero(weights != 0)
     if not isinstance(matrix, np.ndarray):
         triangle = np.zeros((width, width))
         arrays = matrix.indptr, matrix.indices, matrix.data

@@ -41,15 +41,15 @@ class Gram:
 
     def block(self, numbers: Ints, rough: bool = False) -> np.ndarray:
         """Return K[numbers, numbers]."""
-        left, right = self._sides(rough)
-        return _finite(self.kernel.against(right[numbers])(left[numbers]))
+        left, right = self.sides(rough)
+        return self.finite(self.kernel.against(right[numbers])(left[numbers]))
 
     def times(self, rows: Ints, columns: Ints, factors: Floats, rough: bool = False) -> Floats:
         """Return K[rows, columns] @ factors, skipping the factors that are zero."""
         used = np.flatnonzero(factors)
-        left, right = self._sides(rough)
+        left, right = self.sides(rough)
         sides = Chosen(left.__getitem__, rows), Chosen(right.__getitem__, columns[used])
-        return _finite(self.kernel.accumulate(*sides, factors[used], self.threads))
+        return self.finite(self.kernel.accumulate(*sides, factors[used], self.threads))
 
     def exactly(self, rows: Ints, columns: Ints, factors: Floats) -> Floats:
         """Do as `times` for a few rows, without a second copy of the data."""
@@ -63,7 +63,7 @@ class Gram:
     def may_be_rough(self) -> bool:
         """Whether single precision is worth trying. The solver still measures what it costs."""
         with np.errstate(over="ignore", invalid="ignore"):
-            worth = 0 < self.kernel.rounding(self._sides(True)[0]) < 1e-3
+            worth = 0 < self.kernel.rounding(self.sides(True)[0]) < 1e-3
         if not worth:
             self._prepared.pop(True, None)
         return worth
@@ -72,19 +72,20 @@ class Gram:
         """Estimate the mean squared distance of rows from their centre, in the kernel's space."""
         sample = numbers[:: 1 + len(numbers) // 128]
         block = self.kernel.matrix(self.rows[sample], self.kernel.basis(self.rows, sample))
-        return float(abs(_finite(block).diagonal().mean() - block.mean())) or 1.0
+        return float(abs(self.finite(block).diagonal().mean() - block.mean())) or 1.0
 
-    def _sides(self, rough: bool) -> tuple[Any, Any]:
+    def sides(self, rough: bool) -> tuple[Any, Any]:
+        """Return all rows, prepared for the left and for the right of the kernel."""
         if rough not in self._prepared:
             left, basis = self.kernel.prepare(self.rows, rough), self.kernel.basis(self.rows)
             right = left if basis is self.rows else self.kernel.prepare(basis, rough)
             self._prepared[rough] = left, right
         return self._prepared[rough]
 
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    if not np.isfinite(values).all():
-        raise InputError(
-            "the kernel gave NaN or infinity; scale the features down, or lower gamma or degree"
-        )
-    return values
+    @staticmethod
+    def finite(values: np.ndarray) -> np.ndarray:
+        if not np.isfinite(values).all():
+            raise InputError(
+                "the kernel gave NaN or infinity; scale the features down, or lower gamma or degree"
+            )
+        return values

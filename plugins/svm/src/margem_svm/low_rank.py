@@ -23,19 +23,28 @@ def solve(binary: Binary, tol: float) -> Point:
     design = Design.of(binary.rows, binary.signs)
     unit = binary.costs.mean()
     penalty, cost = np.append(1 / (unit * design.scale**2), 0), binary.costs / unit
-    v, alpha = _screened(binary, design.matrix, penalty, cost, tol)
+    v = np.zeros(len(penalty))
+
+    def so_far() -> tuple[Point, float]:
+        weights = v[:-1] / design.scale
+        return binary.origin()._replace(weights=weights), v[-1] - weights @ design.centre
+
+    binary.salvage = so_far
+    alpha = _screened(binary, design.matrix, penalty, cost, v, tol)
     alpha = _stationary(binary, design.matrix, penalty * v, alpha, cost)
     coefficients = binary.signs * np.where(alpha >= cost, binary.costs, unit * alpha)
     return binary.evaluate(binary.balanced(coefficients), v[:-1] / design.scale)
 
 
 def _screened(
-    binary: Binary, matrix: Matrix, penalty: Floats, cost: Floats, tol: float
-) -> tuple[Floats, Floats]:
+    binary: Binary, matrix: Matrix, penalty: Floats, cost: Floats, v: Floats, tol: float
+) -> Floats:
+    """Return α, and leave the solution in v."""
     few = 1000 + 4 * matrix.shape[1]
     if len(cost) <= 2 * few:
-        return _interior(binary, matrix, penalty, cost, np.zeros(len(penalty)), tol * 1e-3)
-    guess, width = smoothing.slacks(binary, matrix, penalty, cost, few)
+        v[:], alpha = _interior(binary, matrix, penalty, cost, np.zeros(len(v)), tol * 1e-3)
+        return alpha
+    guess, width = smoothing.slacks(binary, matrix, penalty, cost, v, few)
     near = abs(guess) <= max(width, np.partition(abs(guess), few)[few])
     while True:
         alpha = np.where(~near & (guess > 0), cost, 0.0)
@@ -43,10 +52,10 @@ def _screened(
         # Unless the near rows can outweigh the fixed ones either way, b is unbounded.
         if binary.lower[near].sum() < -excess * binary.costs.mean() < binary.upper[near].sum():
             pull = alpha @ matrix
-            v, alpha[near] = _interior(binary, matrix[near], penalty, cost[near], pull, tol)
+            v[:], alpha[near] = _interior(binary, matrix[near], penalty, cost[near], pull, tol)
             wrong = ~near & (np.sign(guess) * (1 - matrix @ v) < -1e-7)
             if not wrong.any():
-                return v, alpha
+                return alpha
             if wrong.sum() < near.sum():
                 near |= wrong
         wider = min(int(1.5 * near.sum()), len(cost) - 1)

@@ -9,6 +9,7 @@ import numpy as np
 from margem import Floats, InputError, Ints, Kernel, Matrix, NotSeparableError, Problem, limits
 from margem_svm import voting
 from margem_svm.binary import Binary, Point
+from margem_svm.design import compressed
 from margem_svm.gram import Gram
 
 _HARD = 1e12  # C times the rows' spread. Reaching it takes a margin under 1e-6 of their radius.
@@ -83,11 +84,7 @@ def _for_linear(rows: Matrix, compress: bool) -> tuple[Matrix, Floats | None]:
         if far.any():
             centre = middle * far
             rows = rows - centre
-    if compress:
-        from scipy.sparse import csr_array
-
-        rows = csr_array(rows)
-    return rows, centre
+    return compressed(rows) if compress else rows, centre
 
 
 def _hard_cost(gram: Gram, members: Ints) -> float:

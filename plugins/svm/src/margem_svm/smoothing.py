@@ -29,10 +29,10 @@ def inverse(matrix: Floats) -> Callable[[Floats], Floats]:
 
 
 def slacks(
-    binary: Binary, matrix: Matrix, penalty: Floats, cost: Floats, few: int
+    binary: Binary, matrix: Matrix, penalty: Floats, cost: Floats, v: Floats, few: int
 ) -> tuple[Floats, float]:
-    """Estimate each row's slack, and say how far off the estimates may be."""
-    v, slack, width = np.zeros(len(penalty)), np.ones(len(cost)), 4.0
+    """Move v from zero to the estimate. Return each row's slack, and how far off it may be."""
+    slack, width = np.ones(len(cost)), 4.0
     for _ in range(100):
         binary.check_time()
         inside = abs(slack) < width / 2
@@ -42,7 +42,8 @@ def slacks(
         direction = -inverse(hessian + np.diag(penalty + 1e-6 * cost.min() / width))(gradient)
         change = matrix @ direction
         step = _search(penalty * direction, v, direction, slack, change, cost, width)
-        v, slack = v + step * direction, slack - step * change
+        v += step * direction
+        slack -= step * change
         crossed = np.count_nonzero(inside != (abs(slack) < width / 2))
         if crossed <= 0.1 * np.count_nonzero(inside):
             if width < 1e-4 or np.count_nonzero(abs(slack) < width) <= few:

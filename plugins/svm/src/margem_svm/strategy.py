@@ -62,6 +62,14 @@ def advance(binary: Binary, state: State, tol: float, auto: bool, seed: int) -> 
     return state
 
 
+def salvaged(binary: Binary, state: State) -> State:
+    """Add what an interrupted pass had reached. Nothing certifies it."""
+    if binary.salvage is None:
+        return state
+    point, bias = binary.salvage()
+    return state._replace(point=point, certificate=state.certificate._replace(bias=bias))
+
+
 def indefinite(binary: Binary, point: Point) -> bool:
     """Test a kernel that makes no promise, on a sample of the support vectors."""
     if binary.gram.kernel.definite():

@@ -11,9 +11,10 @@ import numpy as np
 from margem import Floats, Ints
 from margem_svm import smo
 from margem_svm.binary import Binary, Point
+from margem_svm.cache import Cache
 
 SIZE = 512
-_WORK = 2e9  # Kernel values in one pass, which is about a second.
+_WORK = 4e9  # Kernel values in one pass, which is a few seconds.
 
 
 def choose(rising: Floats, falling: Floats, kept: Ints, size: int) -> Ints:
@@ -36,15 +37,24 @@ class Descent:
         self.binary, self.target, self.patience, self.rough = binary, target, patience, rough
         self.coefficients, self.residual = point.coefficients.copy(), point.residual.copy()
         self.steps, self.work = 0, 0.0
+        self.cache = Cache(binary.gram, rough, len(binary))
 
     def run(self) -> Point:
+        self.binary.salvage = self._so_far
         self._descend(np.arange(len(self.binary)))
         return Point(self.coefficients, self.residual)
 
+    def _so_far(self) -> tuple[Point, float]:
+        """Rows that are set aside have an old residual, but only free rows decide the bias."""
+        point = Point(self.coefficients, self.residual)
+        if self.binary.gram.kernel.linear:
+            point = self.binary.evaluate(self.coefficients)
+        return point, self.binary.certify(point).bias
+
     def _descend(self, active: Ints) -> None:
         lower, upper = self.binary.lower[active], self.binary.upper[active]
-        kept = active[:0]
-        while self.steps < self.patience and self.work < _WORK:
+        kept, members = active[:0], self.binary.members[active]
+        while self.steps < self.patience and self.work + self.cache.computed < _WORK:
             self.binary.check_time()
             coefficients, residual = self.coefficients[active], self.residual[active]
             rising = np.where(coefficients < upper, residual, -np.inf)
@@ -56,15 +66,18 @@ class Descent:
                 self._optimise(active, self.target, self.patience - self.steps)
                 return
             in_play = (rising >= bottom) | (falling <= top)
-            if 2 * np.count_nonzero(in_play) < len(active):
+            self.cache.focus(members)
+            if (8 if self.cache.precious else 2) * np.count_nonzero(in_play) < len(active):
                 self._descend(active[in_play])
                 self._update(active[~in_play], active, coefficients)
                 continue
             chosen = choose(rising, falling, kept, SIZE)
             self._optimise(active[chosen], max(self.target, (top - bottom) / 10) * 0.9, 4 * SIZE)
-            self.residual[active[chosen]] = residual[chosen]
-            self._update(active, active[chosen], coefficients[chosen])
             now = self.coefficients[active[chosen]]
+            change = now - coefficients[chosen]
+            moved = np.flatnonzero(change)
+            self.residual[active] = residual - self.cache.times(chosen[moved], change[moved])
+            self.work += len(active) * len(moved) / 8
             free = chosen[(lower[chosen] < now) & (now < upper[chosen])]
             kept = free[np.argsort(np.isin(free, kept), kind="stable")[: SIZE // 2]]
 
