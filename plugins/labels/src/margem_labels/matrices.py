@@ -47,7 +47,7 @@ def stacked(rows: Sequence[Any]) -> Matrix:
     return csr_array(arrays, shape=(len(rows), widths[0]))
 
 
-def checked(given: Any, name: str = "X") -> Matrix:
+def checked(given: Any, name: str = "X", finite: bool = True) -> Matrix:
     """Return finite float64 rows, C-contiguous or canonical CSR; a copy only where needed."""
     if hasattr(given, "tocsr") and given.ndim == 2 and given.dtype.kind in "biuf":
         matrix = _canonical(given, name)
@@ -56,7 +56,8 @@ def checked(given: Any, name: str = "X") -> Matrix:
     if not min(matrix.shape):
         raise InputError(f"{name} has shape {matrix.shape}; give at least one row and one column")
     limits.check(matrix.shape[1], limits.FEATURES, f"columns in {name}", "Use fewer features.")
-    check_finite(matrix, name)
+    if finite:
+        check_finite(matrix, name)
     return matrix
 
 

@@ -11,12 +11,20 @@ from margem_labels.matrices import Rows, SparseRow, stacked
 
 
 class RowFeatures(FeatureMap):
-    """Channel c scores `row @ W[:, c] + b[c]`. The weights are W, row by row, and then b."""
+    """Channel c scores `row @ W[:, c] + b[c]`. The weights are W, row by row, and then b.
+
+    After the channels may come `blank` parts that score zero, and then links, each of which
+    scores one further weight.
+    """
 
     gives = {"linear", "sites"}
 
     width: int = learned(0)
     """The columns of a row."""
+
+    @property
+    def blank(self) -> int:
+        return 0
 
     def lay_out(self, inputs: Sequence[Any], channels: int) -> None:
         self.width, self.channels = stacked(inputs).shape[1], channels
@@ -29,7 +37,7 @@ class RowFeatures(FeatureMap):
         return table[:-1], table[-1]
 
     def scores(self, x: Any, weights: Floats) -> Floats:
-        return _scores(*self._vector(x), weights, self.width, self.channels)
+        return _scores(*self._vector(x), weights, self.width, self.channels, self.blank)
 
     def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Any:
         if isinstance(encoded, Rows):
@@ -40,7 +48,7 @@ class RowFeatures(FeatureMap):
         return block @ table + bias
 
     def features(self, x: Any, parts: Sparse) -> Sparse:
-        return _features(*self._vector(x), *parts, self.width, self.channels)
+        return _features(*self._vector(x), *parts, self.width, self.channels, self.blank)
 
     def sites(self, x: Any) -> Matrix:
         return stacked([x])
@@ -66,34 +74,48 @@ class RowFeatures(FeatureMap):
 
 
 @compiled
-def _scores(columns: Ints, values: Floats, weights: Floats, width: int, channels: int) -> Floats:
-    scores = np.empty(channels)
-    for channel in range(channels):
-        scores[channel] = weights[width * channels + channel]
+def _scores(
+    columns: Ints, values: Floats, weights: Floats, width: int, channels: int, blank: int
+) -> Floats:
+    links = weights[(width + 1) * channels :]
+    scores = np.empty(channels + blank + len(links))
+    for part in range(channels + blank):
+        scores[part] = weights[width * channels + part] if part < channels else 0.0
+    for link in range(len(links)):
+        scores[channels + blank + link] = links[link]
     for k in range(len(columns)):
-        value, row = values[k], weights[columns[k] * channels :]
+        value, first = values[k], np.uint64(columns[k] * channels)
         for channel in range(channels):
-            scores[channel] += value * row[channel]
+            scores[channel] += value * weights[first + np.uint64(channel)]
     return scores
 
 
 @compiled
 def _features(
-    columns: Ints, values: Floats, parts: Ints, amounts: Floats, width: int, channels: int
+    columns: Ints,
+    values: Floats,
+    parts: Ints,
+    amounts: Floats,
+    width: int,
+    channels: int,
+    blank: int,
 ) -> Sparse:
-    """Place the row and a 1 for the bias in the channel of each part. Later parts are skipped."""
-    index = np.empty(len(parts) * (len(columns) + 1), np.int64)
-    value = np.empty(len(index))
-    end = 0
+    """Place the row and a 1 for the bias in each channel used, and a 1 on each link."""
+    most = len(parts)
+    for part in parts:
+        most += len(columns) * (part < channels)
+    index, value, end = np.empty(most, np.int64), np.empty(most), 0
     for p in range(len(parts)):
-        if parts[p] < channels:
+        part, amount = parts[p], amounts[p]
+        if part < channels:
             for k in range(len(columns)):
                 if values[k] != 0.0:
-                    index[end], value[end] = (
-                        columns[k] * channels + parts[p],
-                        amounts[p] * values[k],
-                    )
+                    index[end], value[end] = columns[k] * channels + part, amount * values[k]
                     end += 1
-            index[end], value[end] = width * channels + parts[p], amounts[p]
-            end += 1
+        elif part < channels + blank:
+            continue
+        else:
+            part -= blank
+        index[end], value[end] = width * channels + part, amount
+        end += 1
     return index[:end], value[:end]

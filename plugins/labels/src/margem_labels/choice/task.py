@@ -1,22 +1,21 @@
 """The choice task."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from margem import Floats, InputError, Sparse, Task, learned, setting
+from margem import Data, Demo, Floats, InputError, Model, Sparse
 from margem_labels import matrices
+from margem_labels.candidate_task import CandidateTask, plain_layout
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
 
 
-class Choice(Task):
+class Choice(CandidateTask):
     """Pick one of several candidates, each described by a row of numbers."""
-
-    sense: str = setting(
-        "reward", "Whether the highest score wins, or the lowest cost.", choices=("reward", "cost")
-    )
-
-    n_features_in_: int = learned(0)
 
     structure = "flat"
     defaults = {
@@ -27,20 +26,15 @@ class Choice(Task):
     }
     packages = {"cutting-plane": "margem-svm"}
 
-    @property
-    def minimises(self) -> bool:
-        return self.sense == "cost"
-
-    def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Any], Sequence[Any]]:
-        inputs = self.inputs(X)
-        self.n_features_in_ = inputs[0].shape[1] if len(inputs) else 0
-        return inputs, self.outputs(inputs, y)
-
     def inputs(self, X: Any) -> Sequence[Any]:
+        """Keep one array of choices x candidates x features whole, so that batches are quick."""
+        cube = matrices.numbers(X) if isinstance(X, np.ndarray) and X.ndim == 3 and X.size else None
+        if cube is not None:
+            matrices.check_finite(cube, "X")
+            self.check_widths([cube[0]])
+            return cast(Sequence[Any], cube)
         inputs = [matrices.checked(x, f"X[{number}]") for number, x in enumerate(X)]
-        for number, x in enumerate(inputs):
-            if x.shape[1] != (width := self.n_features_in_ or inputs[0].shape[1]):
-                raise InputError(f"X[{number}] has {x.shape[1]} features, but needs {width}")
+        self.check_widths(inputs)
         return inputs
 
     def outputs(self, inputs: Sequence[Any], y: Any) -> Any:
@@ -72,3 +66,46 @@ class Choice(Task):
     ) -> float:
         """Return the share of right choices."""
         return float(np.average(self.outputs(inputs, y) == predictions, weights=weights))
+
+    def evaluate(self, model: Model, data: Data, predictions: Any) -> dict[str, Any]:
+        problem, learner = model.problem(data), model.composition_.learner
+        chosen = self.outputs(problem.inputs, data.y)
+        ranks = np.empty(len(chosen))
+        for number, pick in enumerate(chosen):
+            scores = problem.sign * learner.scores(problem, number)
+            ranks[number] = (
+                1 + (scores > scores[pick]).sum() + (scores[:pick] == scores[pick]).sum()
+            )
+        return {
+            "choices": len(chosen),
+            "accuracy": (chosen == predictions).mean(),
+            "by_chance": np.mean([1 / x.shape[0] for x in problem.inputs]),
+            "mean_rank": ranks.mean(),
+            "mean_reciprocal_rank": (1 / ranks).mean(),
+        }
+
+    def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+        from margem_labels.choice import pictures
+
+        pictures.draw(self, figure, model, data, predictions)
+
+    def demo(self) -> Demo:
+        random, train = np.random.default_rng(0), 200
+        X = random.uniform([0.5, 5, 0], [4, 45, 3], (3 * train, 5, 3))
+        X[..., 2] = np.floor(X[..., 2])
+        y = (X @ [1.0, 0.1, 0.8] + random.normal(0, 0.2, X.shape[:2])).argmin(axis=1)
+        return Demo(
+            "Generated travellers pick one of five trips; a minute is worth 0.1, and a change 0.8",
+            Data(X[:train], y[:train], plain_layout(["traveller"], ["fare", "minutes", "changes"])),
+            Data(X[train:], y[train:]),
+            {"default": {"sense": "cost"}},
+        )
+
+    def read(self, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
+        from margem_labels.choice import files
+
+        return files.read(self, paths, layout, answers)
+
+    def write(self, path: Path, data: Data, predictions: Any) -> None:
+        groups = zip(data.source.groups, predictions, strict=True)
+        data.source.write(path, [group[pick] for group, pick in groups])

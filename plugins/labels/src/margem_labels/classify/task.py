@@ -1,13 +1,22 @@
 """The classify task."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from margem import Floats, InputError, Matrix, Sparse, learned, setting
-from margem_labels import labelling, matrices
+from margem import Data, Demo, Floats, InputError, Matrix, Model, Sparse, setting
+from margem_labels import figures, labelling, matrices
 from margem_labels.row_task import RowTask
+from margem_labels.table_task import weight_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
+    from margem.tables import Table
+
+_WIDEST_MATRIX = 30
 
 
 class Classify(RowTask):
@@ -17,30 +26,24 @@ class Classify(RowTask):
         None, "Weigh each class's rows: {label: weight}, or 'balanced' for equal totals."
     )
 
-    classes: Any = learned()
-    """An array, or a list where the labels are Python objects."""
-
     structure = "flat"
     gives = {"samples", "labels"}
     defaults = {"features": "classes", "loss": "hamming", "oracle": "argmax", "learner": "svm"}
     packages = {"svm": "margem-svm"}
 
-    @property
-    def classes_(self) -> np.ndarray:
-        if isinstance(self.classes, list):
-            return np.fromiter(self.classes, object, len(self.classes))
-        return np.asarray(self.classes)
-
     def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Any], Sequence[Any]]:
-        inputs, labels = self.fit_inputs(X), labelling.as_labels(y)
+        inputs, labels = self.fit_rows(X), labelling.as_labels(y)
         found = labelling.distinct(labels if classes is None else labelling.as_labels(classes))
         if len(found) < 2:
             raise InputError(
                 f"training needs two classes or more, but y has {len(found)} class; add rows of "
                 "another, or give partial_fit all the classes"
             )
-        self.classes = found.tolist() if found.dtype == object else found
+        self.classes_ = found
         return inputs, self.outputs(inputs, labels)
+
+    def inputs(self, X: Any) -> Sequence[Any]:
+        return self.checked_rows(X)
 
     def outputs(self, inputs: Sequence[Any], y: Any) -> Any:
         labels = labelling.as_labels(y)
@@ -58,14 +61,18 @@ class Classify(RowTask):
     def example_weights(self, outputs: Sequence[Any], weights: Floats) -> Floats:
         if self.class_weight is None:
             return weights
-        totals = np.bincount(outputs, weights, len(self.classes)).astype(float)
+        totals = np.bincount(outputs, weights, len(self.classes_)).astype(float)
         factors = labelling.class_weights(self.class_weight, self.classes_, totals)
         if not factors @ totals:
             raise InputError("class_weight leaves every row with weight zero; raise one")
         return weights * factors[np.asarray(outputs)]
 
     def rows(self, inputs: Sequence[Any]) -> Matrix:
-        return matrices.stacked(inputs)
+        """Without inputs, the matrix still has the width of the coded rows."""
+        if len(inputs):
+            return matrices.stacked(inputs)
+        words = self.coding["categories"].values() if self.coding else ()
+        return np.empty((0, self.n_features_in_ + sum(len(each) - 1 for each in words)))
 
     def parts(self, x: Any, output: Any) -> Sparse:
         return np.array([output], np.int64), np.array([1.0])
@@ -87,4 +94,82 @@ class Classify(RowTask):
             labelling.numbered(labelling.as_labels(side), self.classes_)
             for side in (y, predictions)
         )
+        if len(truth) != len(found):
+            raise InputError(f"y has {len(truth)} labels for {len(found)} rows; give one for each")
         return float(np.average(truth == found, weights=weights))
+
+    def evaluate(self, model: Model, data: Data, predictions: Any) -> dict[str, Any]:
+        accuracy = self.score((), data.y, predictions)
+        labels, counts = figures.confusion(data.y, predictions)
+        table = figures.from_confusion(labels, counts)
+        return {
+            "rows": len(predictions),
+            "accuracy": accuracy,
+            "balanced_accuracy": np.mean([row["recall"] for row in table if row["support"]]),
+            "macro_f1": np.mean([row["f1"] for row in table]),
+            "per_class": table,
+        } | _confusions(labels, counts)
+
+    def describe(self, model: Model) -> dict[str, Any]:
+        """Give a linear model's weights in the columns' own units."""
+        found = {"classes": self.part_labels()} | self.summary(model)
+        if (support := getattr(model, "support_", None)) is not None:
+            found["support_vectors"] = len(support)
+        slopes = getattr(model, "coef_", None)
+        if slopes is None or len(slopes) != 1:
+            return found
+        unit, offset = (self.coding["unit"], self.coding["offset"]) if self.coding else (None, None)
+        bias = model.intercept_[0]
+        if unit is not None and offset is not None:
+            bias -= slopes[0, : len(unit)] @ (offset / unit)
+        weights = weight_table(self.feature_names(model), slopes[0], unit)
+        return found | {"positive_class": found["classes"][1], "bias": bias, "weights": weights}
+
+    def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+        from margem_labels.classify import pictures
+
+        pictures.draw(self, figure, model, data, predictions)
+
+    def demo(self) -> Demo:
+        """Tables E.1 and E.2 of Viegas 2017."""
+        folder = Path(__file__).with_name("ripley")
+        train = self.read([folder / "train.csv"], None, True)
+        test = self.read([folder / "test.csv"], train.layout, True)
+        rosenblatt = {"average": False, "shuffle": False, "rate": 1.0, "max_passes": 100}
+        models = {"perceptron": {"learner": "perceptron", **rosenblatt}, "SVM": {"C": 100.0}}
+        return Demo("Ripley's two classes: 250 training and 1,000 test points", train, test, models)
+
+    def label_columns(self, table: "Table") -> list[str]:
+        from margem_labels.reading import sheets
+
+        return [sheets.label_column(self, table)]
+
+    def read(self, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
+        from margem_labels.classify import files
+        from margem_labels.reading import rows
+
+        data = rows.read(self, paths, layout, answers)
+        assert data.layout is not None
+        if answers:
+            data.y = files.labels(data.source, data.layout)
+            if layout is None and self.n_features_in_:
+                data.y = files.as_classes(data.y, self.classes_)
+        return data
+
+    def write(self, path: Path, data: Data, predictions: Any) -> None:
+        from margem_labels.reading import rows
+
+        rows.write(path, data, {"predicted": list(map(str, predictions.tolist()))})
+
+
+def _confusions(labels: list[Any], counts: np.ndarray) -> dict[str, Any]:
+    """Return the confusion matrix or, with too many classes to print, its largest errors."""
+    if len(labels) <= _WIDEST_MATRIX:
+        rows = (dict(zip(map(str, labels), row, strict=True)) for row in counts.tolist())
+        named = zip(labels, rows, strict=True)
+        return {"confusion": [{"true \\ predicted": label} | row for label, row in named]}
+    errors = [(counts[a, b], a, b) for a, b in np.argwhere(counts) if a != b]
+    largest = sorted(errors, key=lambda error: -error[0])[:_WIDEST_MATRIX]
+    return {
+        "confused": [{"true": labels[a], "predicted": labels[b], "rows": n} for n, a, b in largest]
+    }

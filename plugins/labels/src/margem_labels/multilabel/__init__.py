@@ -1,0 +1,1 @@
+"""A set of labels for each row."""

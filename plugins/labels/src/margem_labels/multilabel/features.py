@@ -1,0 +1,35 @@
+"""The features of a set of labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from margem import Floats, Ints, Task
+from margem_labels.multilabel.tree import LinkedRows
+from margem_labels.row_features import RowFeatures
+
+
+class LabelFeatures(RowFeatures):
+    """A weight vector and a bias for each label that is on, and four weights for each link."""
+
+    structure = "label-tree"
+
+    def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
+        rows, parents = self.encode(inputs), inputs[0].tree.parents
+        self.lay_out(rows, len(parents))
+        self.size += 4 * len(parents) * bool((parents >= 0).any())
+        return rows
+
+    def encode(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return inputs.rows if isinstance(inputs, LinkedRows) else [x.row for x in inputs]
+
+    @property
+    def blank(self) -> int:
+        return self.channels
+
+    def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Any:
+        table = np.zeros((len(chunk), self.size - (self.width - 1) * self.channels))
+        table[:, : self.channels] = super().scores_many(encoded, chunk, weights)
+        table[:, 2 * self.channels :] = weights[(self.width + 1) * self.channels :]
+        return table

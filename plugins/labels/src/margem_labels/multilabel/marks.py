@@ -1,0 +1,62 @@
+"""Sets of labels as users give them: a 0/1 matrix, or a collection of labels for each row."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from margem import InputError, limits
+from margem_labels import labelling, matrices
+
+_FORMS = "y must be a 0/1 matrix with a column for each label, or a set of labels for each row"
+
+
+def are_sets(y: Any) -> bool:
+    """Tell collections of labels from a matrix. Equally long lists of numbers are a matrix."""
+    if getattr(y, "ndim", 1) == 2 or hasattr(y, "columns"):
+        return False
+    return (table := matrices.numbers(y)) is None or table.ndim != 2
+
+
+def from_matrix(y: Any) -> np.ndarray:
+    """Check a matrix of 1 for on, and 0 or -1 for off."""
+    table = matrices.checked(y, "y")
+    limits.check(table.shape[1], limits.CLASSES, "labels", "Keep the commonest.")
+    _check_size(*table.shape)
+    table = table if isinstance(table, np.ndarray) else table.toarray()
+    if not (valid := (table == 0) | (abs(table) == 1)).all():
+        row, column = np.argwhere(~valid)[0]
+        raise InputError(f"y[{row}, {column}] is {table[row, column]:g}, but {_FORMS} (as a set)")
+    return (table > 0).view(np.uint8)
+
+
+def labels_in(sets: Sequence[Collection[Any]]) -> np.ndarray:
+    """Return the distinct labels, in order."""
+    return labelling.distinct(_flat(sets))
+
+
+def from_sets(sets: Sequence[Collection[Any]], classes: np.ndarray) -> np.ndarray:
+    """Return the 0/1 matrix over `classes`."""
+    labels = _flat(sets)
+    _check_size(len(sets), len(classes))
+    known = {label: number for number, label in enumerate(classes.tolist())}
+    if new := set(labels.tolist()) - known.keys():
+        raise InputError(
+            f"y has the new label {min(new, key=str)!r}; "
+            "list every label in classes= on the first call of partial_fit"
+        )
+    marks = np.zeros((len(sets), len(classes)), np.uint8)
+    rows = np.arange(len(sets)).repeat([len(row) for row in sets])
+    marks[rows, [known[label] for label in labels.tolist()]] = 1
+    return marks
+
+
+def _flat(sets: Sequence[Collection[Any]]) -> np.ndarray:
+    for number, row in enumerate(sets):
+        if isinstance(row, str | bytes) or not isinstance(row, Collection):
+            raise InputError(f"y[{number}] is {row!r:.40}, but {_FORMS}")
+    return labelling.as_labels([label for row in sets for label in row])
+
+
+def _check_size(rows: int, labels: int) -> None:
+    limits.check(rows * labels, limits.ARRAY_VALUES, "rows times labels", "Keep the commonest.")
