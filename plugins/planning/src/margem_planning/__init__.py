@@ -5,19 +5,26 @@ from typing import TYPE_CHECKING
 import margem
 
 if TYPE_CHECKING:
+    from margem_planning.edges import Edges as Edges
     from margem_planning.errors import CycleError as CycleError
     from margem_planning.errors import NegativeCycleError as NegativeCycleError
     from margem_planning.errors import NoPathError as NoPathError
     from margem_planning.grid import Grid as Grid
     from margem_planning.network import Network as Network
+    from margem_planning.paths import Path as Path
+    from margem_planning.paths import cost_to_go as cost_to_go
+    from margem_planning.paths import k_shortest_paths as k_shortest_paths
+    from margem_planning.paths import shortest_path as shortest_path
     from margem_planning.trip import Trip as Trip
 else:
     __all__, __getattr__, __dir__ = margem.lazy_names(
         __name__,
         {
+            "edges": "Edges",
             "errors": "CycleError NegativeCycleError NoPathError",
             "grid": "Grid",
             "network": "Network",
+            "paths": "Path cost_to_go k_shortest_paths shortest_path",
             "trip": "Trip",
         },
     )

@@ -1,6 +1,6 @@
 """The errors that planners raise."""
 
-from typing import Any
+from typing import Any, Self
 
 import margem
 
@@ -16,10 +16,22 @@ class CycleError(margem.InputError):
     edges between them, where the input has edges, and `cost` is their total.
     """
 
-    def __init__(self, message: str, cycle: Any = None, edges: Any = None, cost: Any = None):
-        super().__init__(message)
-        self.cycle, self.edges, self.cost = cycle, edges, cost
+    cycle: Any = None
+    edges: Any = None
+    cost: float | None = None
+
+    _message = "bellman needs a graph without cycles, but there is one: {nodes}. Use bellman-ford"
+
+    @classmethod
+    def of(cls, cycle: Any, edges: Any, cost: float) -> Self:
+        names = [repr(tuple(node) if isinstance(node, list) else node) for node in cycle.tolist()]
+        shown = names if len(names) <= 10 else [*names[:8], "...", names[-1]]
+        error = cls(cls._message.format(nodes=" -> ".join(shown), cost=cost))
+        error.cycle, error.edges, error.cost = cycle, edges, cost
+        return error
 
 
 class NegativeCycleError(CycleError):
     """A cycle of negative cost, which makes any route through it cheaper without end."""
+
+    _message = "there is a negative cycle, so no route is cheapest: {nodes} costs {cost:g}"

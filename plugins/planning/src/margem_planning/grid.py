@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints, Sparse, limits
-from margem_planning.moves import MOVES, SLOPES, check_moves, check_spacing, step_lengths
+from margem_planning.moves import MOVES, SLOPES, check_moves, check_spacing, steps
 
 
 class Grid:
@@ -52,7 +52,8 @@ class Grid:
                 f"categories names {unknown[0]!r}, but the layers are {', '.join(self.names)}"
             )
         self.spacing = check_spacing(spacing, rows)
-        self.lengths = step_lengths(self.moves, *self.spacing)
+        self.steps = steps(self.moves, *self.spacing)
+        self.lengths = self.steps.lengths
         self.blocked = _barriers(self.layers)
         self.elevation = None if elevation is None else _checked_heights(elevation, self.shape)
         if self.elevation is not None:

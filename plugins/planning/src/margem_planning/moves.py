@@ -1,6 +1,8 @@
 """The moves on a grid: where each goes, what it crosses and how long it is."""
 
-from typing import Any
+import functools
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +43,30 @@ def check_spacing(spacing: Any, rows: int) -> tuple[float, Any]:
     return height, widths if widths.ndim else float(widths)
 
 
-def step_lengths(moves: int, height: float, width: Any) -> Floats:
-    """Return the length of each move from each row, or one row of lengths if all are alike."""
+class Steps(NamedTuple):
+    """The moves of one grid."""
+
+    lengths: Floats
+    """The length of each move from each row; a single row of them if all rows are alike."""
+    facets: tuple[float, ...]
+    """Four pairs (a, b). No route over r rows and c columns is shorter than any a·r + b·c."""
+
+
+def steps(moves: int, height: float, width: Any) -> Steps:
+    """Measure the moves on cells of this height, and of one width or one for each row."""
     widths, (down, across) = np.atleast_1d(width), MOVES[:moves, :2].T
     landing = np.clip(np.arange(len(widths))[:, None] + down, 0, len(widths) - 1)
-    return np.hypot(down * height, across * (widths[:, None] + widths[landing]) / 2)
+    lengths = np.hypot(down * height, across * (widths[:, None] + widths[landing]) / 2)
+    return Steps(lengths, _facets(moves, height, float(widths.min())))
+
+
+@functools.lru_cache(64)
+def _facets(moves: int, height: float, width: float) -> tuple[float, ...]:
+    """On open ground, the shortest route mixes the two moves on either side of its direction."""
+    fan = [move for move in MOVES[:moves, :2] if min(move) >= 0]
+    fan.sort(key=lambda move: np.arctan2(*move))
+    facets = [
+        np.linalg.solve(pair, np.hypot(*(np.array(pair) * (height, width)).T))
+        for pair in itertools.pairwise(fan)
+    ]
+    return tuple(np.resize(facets, 8).tolist())

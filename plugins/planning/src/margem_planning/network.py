@@ -1,6 +1,6 @@
 """A road network, searched over its edges so that turns have costs."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints, Sparse, limits
+from margem_planning.edges import Edges, check_count
 from margem_planning.grid import numbers
+from margem_planning.search.graph import Links
 
 TURNS = ("straight", "left", "right", "U-turn")
 STRAIGHT, LEFT, RIGHT, U_TURN = range(4)
@@ -18,7 +20,7 @@ STRAIGHT, LEFT, RIGHT, U_TURN = range(4)
 _AHEAD_DEGREES, _BACK_DEGREES = 30, 150
 
 
-class Network:
+class Network(Edges):
     """Directed edges, each from node `u` to node `v`. Edges may be parallel.
 
     Nodes and edge `ids` are any hashable values; ids default to row numbers. `attributes` maps
@@ -43,16 +45,8 @@ class Network:
         geometry: Sequence[Any] | None = None,
         geo: Any = None,
     ) -> None:
-        self.length = np.array(numbers(length, "the lengths"), float, ndmin=1)
-        count = len(self.length)
-        if self.length.ndim != 1 or not count:
-            raise margem.InputError("a network needs at least one edge, and one length for each")
-        limits.check(count, limits.EDGES, "edges in the network", "Cut out the area that you need.")
-        self.u, self.v = _names(u, "u", count), _names(v, "v", count)
-        self.ids = np.arange(count) if ids is None else _names(ids, "ids", count)
-        if ids is not None and len(self._rows) < count:
-            twice = next(e for row, e in enumerate(self.ids.tolist()) if self._rows[e] != row)
-            raise margem.InputError(f"two edges have the id {twice!r}; give each its own")
+        super().__init__(u, v, length, ids)
+        self.length, count = self.cost, len(self.cost)
         if (bad := np.flatnonzero(~((self.length >= 0) & (self.length < np.inf)))).size:
             raise margem.InputError(
                 f"edge {self.name(bad[0])} has length {self.length[bad[0]]}; it must be 0 or more"
@@ -63,37 +57,21 @@ class Network:
         }
         self.bearing = None if bearing is None else _bearings(bearing, count)
         if geometry is not None:
-            _check_count(geometry, "geometry", count)
+            check_count(geometry, "geometry", count)
         self.geometry, self.geo = geometry, geo
-        self.nodes, self.tails, self.heads = _numbered(self.u, self.v)
-        self.turn_starts, self.turn_edges, self.turn_kinds = self._turns()
+        self.turns, self.turn_kinds = self._turns()
         self.n_sites, self.n_parts = count, count + len(TURNS)
 
-    def __repr__(self) -> str:
-        return f"Network({len(self.nodes)} nodes, {self.n_sites} edges)"
-
     @cached_property
-    def _rows(self) -> dict[Hashable, int]:
-        return {edge: row for row, edge in enumerate(self.ids.tolist())}
+    def turns_and_ends(self) -> tuple[Links, Any]:
+        """The turns, then links from each node to its edges, then from each edge to its end.
 
-    def name(self, row: Any) -> str:
-        """Return the id of an edge as a message shows it."""
-        return repr(self.ids.item(row))
-
-    def row(self, edge: Hashable, role: str = "edge") -> int:
-        """Return the row number of the edge with this id."""
-        try:
-            return self._rows[edge]
-        except (KeyError, TypeError):
-            edge = edge.item() if isinstance(edge, np.generic) else edge
-            raise margem.InputError(
-                f"{role} {edge!r} is not in the network, whose edge ids are like {self.name(0)}"
-            ) from None
-
-    def rows(self, ids: Iterable[Hashable]) -> Ints:
-        """Return the row numbers of the edges with these ids."""
-        edges = ids.tolist() if isinstance(ids, np.ndarray) else ids
-        return np.array([self.row(edge) for edge in edges], np.int64)
+        The states are the edges, the nodes as starts, and the nodes as goals.
+        """
+        edges, nodes, rows = self.n_sites, len(self.nodes), np.arange(self.n_sites)
+        tails = np.concatenate([self.turns.tails, edges + self.tails, rows])
+        heads = np.concatenate([self.turns.heads, rows, edges + nodes + self.heads])
+        return Links.of_pairs(tails, heads, edges + 2 * nodes)
 
     def parts(self, output: Any) -> Sparse:
         """Return a route's edges, then each kind of turn with the number of times it is made."""
@@ -102,7 +80,7 @@ class Network:
             raise margem.InputError("a route on a network is an array of edge row numbers")
         index, amount = np.empty(len(route) + 4, np.int64), np.zeros(len(route) + 4)
         route = route.astype(np.int64, copy=False)
-        place = _parts(route, self.turn_starts, self.turn_edges, self.turn_kinds, index, amount)
+        place = _parts(route, self.turns.starts, self.turns.heads, self.turn_kinds, index, amount)
         if place >= 0:
             raise self._broken(route, place)
         return index, amount
@@ -116,7 +94,7 @@ class Network:
             f"{self.v.item(before)!r}, but edge {self.name(edge)} starts at {self.u.item(edge)!r}"
         )
 
-    def _turns(self) -> tuple[Ints, NDArray[np.int32], NDArray[np.uint8]]:
+    def _turns(self) -> tuple[Links, NDArray[np.uint8]]:
         """List the edges that may follow each edge, and the kind of each turn."""
         leaving = np.bincount(self.tails, minlength=len(self.nodes))
         choices = leaving[self.heads]
@@ -133,40 +111,11 @@ class Network:
             kinds[angle < -_AHEAD_DEGREES] = LEFT
             kinds[angle > _AHEAD_DEGREES] = RIGHT
             kinds[abs(angle) > _BACK_DEGREES] = U_TURN
-        return starts, after, kinds
-
-
-def _check_count(values: Any, what: str, count: int) -> None:
-    if len(values) != count:
-        raise margem.InputError(f"{what} has {len(values)} values, but there are {count} lengths")
-
-
-def _names(values: Any, what: str, count: int) -> NDArray[Any]:
-    """Return hashable values as an array, keeping tuples whole and 1 apart from "1"."""
-    _check_count(values, what, count)
-    if not hasattr(values, "dtype") and set(map(type, values)) not in ({int}, {str}):
-        return np.fromiter(values, object, count)
-    array = np.asarray(values)
-    if array.ndim != 1:
-        raise margem.InputError(f"{what} must hold one value for each edge, not {array.shape}")
-    return array
-
-
-def _numbered(u: NDArray[Any], v: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
-    """Return the distinct nodes, and the number among them of each edge's two ends."""
-    if u.dtype.kind == v.dtype.kind == "i":
-        nodes, ends = np.unique(np.append(u, v), return_inverse=True)
-    else:
-        seen: dict[Hashable, int] = {}
-        ends = np.array([seen.setdefault(node, len(seen)) for node in u.tolist() + v.tolist()])
-        nodes = np.fromiter(seen, object, len(seen))
-        if any(node is None or node != node for node in seen):
-            raise margem.InputError("an edge has no node at one end; fill in u and v")
-    return nodes, ends[: len(u)], ends[len(u) :]
+        return Links(starts, after), kinds
 
 
 def _attribute(values: Any, name: str, count: int) -> NDArray[Any]:
-    _check_count(values, f"the attribute {name!r}", count)
+    check_count(values, f"the attribute {name!r}", count)
     array = np.asarray(values)
     if array.ndim != 1:
         raise margem.InputError(f"the attribute {name!r} must hold one value for each edge")
@@ -186,7 +135,7 @@ def _bearings(bearing: Any, count: int) -> Floats:
 
 
 @margem.compiled
-def _parts(route: Ints, starts: Ints, edges: Any, kinds: Any, index: Ints, amount: Floats) -> int:
+def _parts(route: Ints, starts: Any, edges: Any, kinds: Any, index: Ints, amount: Floats) -> int:
     """Fill in the parts and return -1, or else the place of the first bad edge."""
     count = len(starts) - 1
     for place in range(len(route)):
