@@ -130,7 +130,7 @@ class Cuts(NamedTuple):
         new = self.shortfalls(weights) > covered + ROUNDING * (covered + abs(self.floors))
         return self if new.all() else self.take(np.flatnonzero(new))
 
-    def aged(self, share: float = 1e-7) -> Self:
+    def aged(self, share: float) -> Self:
         """Count a solution against the rivals whose multiplier is under a share of the largest.
 
         An interior-point method leaves none quite at zero.

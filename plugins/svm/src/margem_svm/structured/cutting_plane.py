@@ -24,7 +24,6 @@ _IDLE_PASSES = 4
 _IDLE_PLANES = 10
 _PLANES_A_PASS = 50
 _BEYOND = 0.1
-_PART = 0.3
 
 
 class CuttingPlane(Certified):
@@ -100,9 +99,9 @@ class CuttingPlane(Certified):
             self.move(report, self.weights + length * (weights - self.weights))
             here = here + length * (there - here)
             probe = here + _BEYOND * (there - here)
-            if objective - self.planes.dual(box) <= _PART * max(self.gap, self.tol) * objective:
+            if objective - self.planes.dual(box) <= max(self.gap, self.tol) / 3 * objective:
                 break
-        self.cache = cache._replace(multipliers=uses / count).aged()
+        self.cache = cache._replace(multipliers=uses / count).aged(0.0)
 
     def _add_plane(self, plane: Cuts, box: Box) -> None:
         """Append a row and its products, and drop the planes that have long gone unused."""

@@ -9,12 +9,12 @@ the true dual stops rising.
 from typing import Any
 
 import numpy as np
-import scipy
 
-from margem import Floats, Ints, Problem
+from margem import Floats, Ints, Problem, sparse
 from margem_svm import qp
-from margem_svm.structured.cuts import Box, Cuts, inner
+from margem_svm.structured.cuts import Box, Cuts, inner, matrix
 
+_DENSE_ROWS = 100
 _SOFT_ROWS = 400
 _HARD_ROWS = 2000
 """Hard margins couple their rows tightly, and gain more from a large working set."""
@@ -99,14 +99,11 @@ def _newton(
 
     s is the multiplier of Σ α · offset <= 0, and `coupled` is that sum at present.
     """
-    sparse, starts, count = scipy.sparse, part.starts, len(shortfalls)
-    limits = sparse.vstack(
-        [
-            -sparse.identity(count),
-            sparse.csr_matrix((np.ones(count), np.arange(count), starts)),
-            sparse.csr_matrix(offsets[None]),
-        ]
-    )
+    starts, count = part.starts, len(shortfalls)
+    pointers = np.concatenate([np.arange(count), count + starts, [3 * count]])
+    entries = np.concatenate([-np.ones(count), np.ones(count), offsets])
+    limits = matrix(sparse.Rows(pointers, np.tile(np.arange(count), 3), entries), count)
+    limits = limits.toarray() if count < _DENSE_ROWS else limits
     room = inner(offsets, part.multipliers) - coupled if offsets.any() else 0.0
     sides = np.concatenate([np.where(part.equal, np.inf, 0.0), part.budgets[starts[:-1]], [room]])
     linear = shortfalls + curvature @ part.multipliers

@@ -36,13 +36,13 @@ def solve(
     used[box.pinned] = False
     columns = np.flatnonzero(used)
     if narrow(count, len(columns)):
-        weights, multipliers = primal_form.solve(cuts, box, columns, scaled, min(tol, 1e-5) / 100)
+        weights, multipliers = primal_form.solve(cuts, box, columns, scaled, tol / 100)
     else:
         weights, multipliers = dual_form.solve(problem, cuts, box, scaled, tol, products)
     multipliers = np.where(cuts.equal, multipliers, np.maximum(multipliers, 0))
     totals = np.add.reduceat(multipliers, cuts.starts[:-1]).repeat(np.diff(cuts.starts))
     multipliers /= np.maximum(totals / cuts.budgets, 1)
-    return weights, cuts._replace(multipliers=multipliers).aged()
+    return weights, cuts._replace(multipliers=multipliers).aged(min(tol / 10, 1e-3))
 
 
 def narrow(rows: int, weights: int) -> bool:

@@ -77,7 +77,7 @@ def _minimise(
     )
     point = found.x[:width]
     missed = (floors - program.rows @ point)[owned:]
-    if (missed > 1e-5 * (1 + abs(floors[owned:]))).any():
+    if missed.max(initial=0) > 10 * max(tol, 1e-7) * (1 + np.linalg.norm(floors)):
         raise qp.QPError("CVXOPT found no weights that satisfy the constraints")
     return point * unit, found.z[: len(floors)] * unit / lengths
 

@@ -4,20 +4,31 @@ The examples are dealt into a few batches. A pass asks the oracle about one batc
 caches the outputs that are new, and sweeps the caches (see `pairwise`), so that each batch meets
 better weights than the last. When the gaps met on the way are small, the weights are held still
 for a whole pass of the oracle, which gives the true gap.
+
+On features of very different sizes, such steps crawl. If they stall and the weights are few, CVXOPT
+solves the same cached program from then on, and the report's details say from which pass.
 """
 
+import functools
+import logging
 from typing import Any
 
 import numpy as np
 
 from margem import Floats, Ints, Problem, Report, working
+from margem_svm.structured import master
 from margem_svm.structured.cuts import Box, Cuts, inner
 from margem_svm.structured.objective import Certified, weighted
 from margem_svm.structured.pairwise import Block, sweep
 
+log = logging.getLogger("margem")
+
 _MOST_BATCHES = 8
 _LEAST_BATCH = 64
 _IDLE_PASSES = 2
+_STALL_PASSES = 5
+_NEAR = 3
+"""The estimated gap runs about this much above the true one, since the weights move on."""
 
 # Sweeps may take about as long as the oracle. Work is counted in the time of one cached entry,
 # never by the clock, so that every run takes the same steps.
@@ -33,40 +44,61 @@ class StructuredSMO(Certified):
     caches: list[Any] = working()
     """The fields of each batch's cuts. The first also holds the constraints on the weights."""
 
+    values: list[float] = working()
+    """The dual after each of the last few passes."""
+    stalled: bool = working(False)
+
     def start(self, problem: Problem) -> None:
         super().start(problem)
+        self.values = []
         self.caches = [Cuts.of_constraints(problem.constraints, problem.size)]
         self.caches += [Cuts.none(problem.size) for _ in _batches(problem)[1:]]
 
     def step(self, problem: Problem, report: Report) -> None:
-        batches = _batches(problem)
         self.caches = [Cuts(*fields) for fields in self.caches]
         dual = _Dual(problem, self.caches, self.cache_megabytes, problem.random(report.passes))
-        if not report.passes or (self.gap > _NEAR * self.tol and len(batches) > 1):
-            gap = 0.0
-            for number, batch in enumerate(batches):
-                found, risk = self.search(problem, self.weights, batch)
-                gap += risk - dual.paid(number, self.weights)
-                dual.add(number, found, self.weights)
-                dual.ascend(len(batch), self.gap)
-                self.move(report, problem.feasible(dual.weights))
-            self.gap = gap / (gap + abs(dual.value())) if gap > 0 else 0.0
+        far = self.gap > _NEAR * self.tol and len(self.caches) > 1 and not self.stalled
+        (self._explore if far or not report.passes else self._check)(problem, report, dual)
+        self.values = [*self.values[-_STALL_PASSES:], dual.value()]
+        if not (self.stalled or report.converged) and self._crawls(problem):
+            self.stalled, report.details["cvxopt_from_pass"] = True, report.passes + 2
+            log.info("pairwise steps have stalled; CVXOPT solves the cached program from here")
+
+    def _explore(self, problem: Problem, report: Report, dual: "_Dual") -> None:
+        """Move the weights after each batch, and estimate the gap."""
+        gap = 0.0
+        for number, batch in enumerate(_batches(problem)):
+            found, risk = self.search(problem, self.weights, batch)
+            gap += risk - dual.paid(number, self.weights)
+            dual.add(number, found, self.weights)
+            dual.ascend(len(batch), self.gap)
+            self.move(report, problem.feasible(dual.weights))
+        self.gap = gap / (gap + abs(dual.value())) if gap > 0 else 0.0
+
+    def _check(self, problem: Problem, report: Report, dual: "_Dual") -> None:
+        """Move the weights once, and measure their gap."""
+        if self.stalled:
+            dual.solve(problem, self.gap)
         else:
             dual.ascend(len(problem) // 2, self.gap)
-            self.move(report, problem.feasible(dual.weights))
-            lower, risk = dual.value(), 0.0
-            for number, batch in enumerate(batches):
-                found, cost = self.search(problem, self.weights, batch)
-                dual.add(number, found, self.weights)
-                risk += cost
-            self.gap = self.certify(problem, report, risk, lower)
+        self.move(report, problem.feasible(dual.weights))
+        lower, risk = dual.value(), 0.0
+        for number, batch in enumerate(_batches(problem)):
+            found, cost = self.search(problem, self.weights, batch)
+            dual.add(number, found, self.weights)
+            risk += cost
+        self.gap = self.certify(problem, report, risk, lower)
+
+    def _crawls(self, problem: Problem) -> bool:
+        """Say whether the last few passes closed little of the gap, and CVXOPT could take over."""
+        rise, rows = self.values[-1] - self.values[0], sum(len(c.floors) for c in self.caches)
+        left = abs(self.values[-1]) * self.gap / max(1 - self.gap, 1e-9)
+        slow = len(self.values) > _STALL_PASSES and rise < left / 2
+        return slow and master.narrow(rows, problem.size)
 
     def lower_bound(self, problem: Problem) -> float:
         caches = [Cuts(*fields) for fields in self.caches]
         return _value(caches, Box.of(problem.constraints), _raw(caches))
-
-
-_NEAR = 3
 
 
 class _Dual:
@@ -79,7 +111,7 @@ class _Dual:
         self.box, self.scratch = Box.of(problem.constraints), np.zeros(problem.size)
         self.blocks = [Block.of(cuts, self.box, self.scratch) for cuts in caches]
         self.raw = _raw(caches)
-        self.weights = self.box.clip(self.raw)
+        self.weights, self.swept = self.box.clip(self.raw), True
 
     def value(self) -> float:
         return _value(self.caches, self.box, self.raw)
@@ -90,7 +122,8 @@ class _Dual:
 
     def add(self, number: int, found: Cuts, weights: Floats) -> None:
         """Cache a batch's new rivals, and forget those that have long gone unused."""
-        cuts = self.caches[number].aged(0.0)
+        cuts = self.caches[number]
+        cuts = cuts.aged(0.0) if self.swept else cuts
         if cuts.megabytes + found.megabytes > self.share:
             cuts = cuts.merged()
         self.caches[number] = cuts.joined(found.beyond(cuts, weights), cuts.idle < _IDLE_PASSES)
@@ -99,7 +132,7 @@ class _Dual:
     def ascend(self, examples: int, gap: float) -> None:
         """Sweep until the caches' own gap is well under `gap`, or for as long as is worth it."""
         cost = sum(len(block.values) + _VISIT_WORK * len(block.floors) for block in self.blocks)
-        work, enough = max(_ORACLE_WORK * examples, _LEAST_WORK), _PART * gap * abs(self.value())
+        work, enough = max(_ORACLE_WORK * examples, _LEAST_WORK), gap / 10 * abs(self.value())
         if len(self.blocks) == 1:
             self._sweep(0, max(10, 3 * work // (cost + 1)), enough)
             return
@@ -108,13 +141,20 @@ class _Dual:
             if sum(self._sweep(number, 1, 0.0) for number in order) <= enough:
                 return
 
+    def solve(self, problem: Problem, gap: float) -> None:
+        """Give all the caches to CVXOPT. The blocks are stale until their batch is added to."""
+        owners = np.concatenate([cuts.owners for cuts in self.caches])
+        whole = functools.reduce(Cuts.joined, self.caches)
+        self.weights, whole = master.solve(problem, whole, self.box, gap / 10)
+        places = np.argsort(np.argsort(owners, kind="stable"))
+        ends = np.cumsum([len(cuts.owners) for cuts in self.caches])[:-1]
+        self.caches[:] = [whole.take(rows) for rows in np.split(places, ends)]
+        self.raw, self.swept = _raw(self.caches), False
+
     def _sweep(self, number: int, sweeps: int, enough: float) -> float:
         block = self.blocks[number]
         order = self.random.permutation(len(block.starts) - 1)
         return sweep(block, order, self.box, self.raw, self.weights, sweeps, enough)
-
-
-_PART = 0.1
 
 
 def _raw(caches: list[Cuts]) -> Floats:
