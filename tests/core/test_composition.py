@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -5,6 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 import margem
+from margem import sparse
 from tests.core import toy
 
 REGISTRY = toy.registry()
@@ -98,6 +101,29 @@ def test_a_kernel_on_parts_learns_what_a_line_cannot():
         for kernel in (None, Quadratic)
     )
     assert linear < 0.5 < 0.8 < curved
+
+
+@pytest.mark.parametrize("width", [0.3, 3.0])
+def test_kernel_features_have_the_kernel_as_their_inner_product(width):
+    class Bell(margem.Kernel):
+        def matrix(self, left, right):
+            return np.exp(-np.square(left[:, None] - right).sum(axis=2) / width**2)
+
+    many = toy.examples(200)
+    model = copy.deepcopy(REGISTRY.compose("toy", kernel=Bell, max_passes=1).fit(*many))
+    problem, rows = model.problem(*many), np.concatenate(many[0][:50])
+    batch = problem.features.scores_many(
+        problem.encoded, np.arange(1), weights := model.composition_.learner.weights
+    )
+    assert problem.features.scores(problem.encoded[0], weights) == pytest.approx(batch[0], abs=1e-4)
+    lifted = np.array(
+        [
+            sparse.to_dense(problem.features.features(x, sparse.indicator([row])), problem.size)
+            for x in problem.encoded[:50]
+            for row in range(4)
+        ]
+    )
+    assert lifted @ lifted.T == pytest.approx(Bell().matrix(rows, rows), abs=1e-4)
 
 
 def test_an_indefinite_kernel_is_refused():

@@ -33,12 +33,18 @@ class _ForgivingCache(FunctionCache):
 @overload
 def compiled(function: Function, /) -> Function: ...
 @overload
-def compiled(*, reorder: bool = ..., inline: bool = ...) -> Callable[[Function], Function]: ...
-def compiled(function: Any = None, /, *, reorder: bool = False, inline: bool = False) -> Any:
+def compiled(
+    *, reorder: bool = ..., inline: bool = ..., lean: bool = ...
+) -> Callable[[Function], Function]: ...
+def compiled(
+    function: Any = None, /, *, reorder: bool = False, inline: bool = False, lean: bool = False
+) -> Any:
     """Compile a serial loop with numba: cached on disk, and free of the interpreter lock.
 
-    `reorder` lets sums vectorise. Division by zero gives inf, as in NumPy. Keep a function and
-    those that it calls in one file, since the cache does not see edits to another.
+    `reorder` lets sums vectorise. `inline` has numba copy a function into its callers, and `lean`
+    has LLVM do so, which compiles sooner; either saves counting references to its arrays.
+    Division by zero gives inf, as in NumPy. Keep a function and those that it calls in one file,
+    since the cache does not see edits to another.
     """
 
     def decorate(loop: Any) -> Any:
@@ -47,6 +53,7 @@ def compiled(function: Any = None, /, *, reorder: bool = False, inline: bool = F
             error_model="numpy",
             fastmath=_REORDER if reorder else False,
             inline="always" if inline else "never",
+            forceinline=lean,
         )(loop)
         with contextlib.suppress(RuntimeError):  # No folder is writable.
             dispatcher._cache = _ForgivingCache(loop)

@@ -23,6 +23,7 @@ CAPABILITIES = {
     "samples": "labelled rows",
     "labels": "parts that carry labels",
     "loss": "a loss",
+    "additive": "a loss that adds up over parts",
     "kernel": "a kernel",
     "precomputed": "a precomputed kernel matrix",
     "dual": "a learner that applies the kernel to labelled rows itself",

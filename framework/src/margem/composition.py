@@ -1,5 +1,6 @@
 """Turn names and keywords into a set of components that fit together."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -98,6 +99,11 @@ def assemble(
 ) -> Composition:
     """Make fresh components and hand each its settings. Nothing is checked but the names."""
     task = _instance(registry, "task", choices["task"], {})
+    if choices.get("learner") is None:
+        for name in task.specialists:
+            with contextlib.suppress(CompositionError):  # A setting that this learner lacks.
+                if not _fault(found := assemble(registry, {**choices, "learner": name}, settings)):
+                    return found
     parts: dict[str, Any] = {"task": task}
     names = {}
     for kind in BASES:

@@ -79,6 +79,9 @@ class FeatureMap(Component):
         """Return a step size that suits the units of the features."""
         return 1.0
 
+    def settle(self, weights: Floats) -> None:
+        """Take note of the final weights, to keep whatever makes them quick to apply."""
+
     def attributes(self, weights: Floats) -> dict[str, Any]:
         """Lay the weights out as the model's `coef_`, `intercept_` and the like."""
         return {"coef_": weights}

@@ -17,7 +17,8 @@ from margem import sparse
 from margem.arrays import Floats, Ints, Sparse
 from margem.constraints import Constraints
 from margem.errors import InputError
-from margem.kernel_features import INDEFINITE, KernelForm, Lifted
+from margem.kernel_basis import INDEFINITE
+from margem.kernel_features import KernelForm, Lifted
 
 if TYPE_CHECKING:
     from margem.problem import Problem

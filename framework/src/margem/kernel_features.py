@@ -22,6 +22,7 @@ from margem.constraints import Constraints
 from margem.errors import InputError
 from margem.executors import Threads
 from margem.features import FeatureMap
+from margem.kernel_basis import INDEFINITE, Factor
 
 if TYPE_CHECKING:
     from margem.composition import Composition
@@ -32,16 +33,15 @@ log = logging.getLogger("margem")
 
 _HELD_VALUES = 2**27
 _LARGEST_BASIS = 8192
-
-INDEFINITE = (
-    "the kernel is zero or not positive semidefinite on this data, so it has no feature space; "
-    "choose another, such as rbf or polynomial"
-)
+_BLOCK = 380
 
 
 @attrs.define(eq=False)
 class Lifted:
-    """An input as the base map encoded it, with its sites' kernel features once computed."""
+    """An input as the base map encoded it, with its sites' kernel features once computed.
+
+    Columns that `rows` lacks are zero.
+    """
 
     encoded: Any
     rows: Floats | None = None
@@ -67,6 +67,7 @@ class KernelForm(FeatureMap):
         assert composition.kernel is not None
         self.base, self.kernel = composition.features, composition.kernel
         self.options, self.seed = composition.problem, composition.run.seed
+        self.threads = Threads(composition.run.threads)
 
     def encode(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self.wrapped(self.base.encode(inputs))
@@ -90,7 +91,8 @@ class KernelFeatures(KernelForm):
     The weights are those of the base map, then the kernel's, by channel.
     """
 
-    factor: Floats = learned()
+    latest: tuple[Floats, Floats] | None = learned()
+    """Some weights and their α. With these a saved model predicts without L, which is large."""
     columns: Ints = learned()
     """The columns of the sites that go through the kernel."""
 
@@ -102,17 +104,17 @@ class KernelFeatures(KernelForm):
             np.arange(sites[0].shape[1] * self.channels), list(self.options.pinned or ())
         )
         self.columns = np.flatnonzero(~pinned.reshape(-1, self.channels).all(axis=1))
-        rows = self._used(_stack(sites))
-        self.kernel.fit(rows)
-        table = self._factorise(rows)
-        self.size = self.base.size + table.shape[1] * self.channels
-        ends = np.cumsum([block.shape[0] for block in sites])
-        for x, block in zip(encoded, np.split(table, ends[:-1]), strict=True):
-            x.rows = block
+        self.kernel.fit(self._used(sites))
+        self._factor, self.latest = Factor(self.kernel, self.threads), None
+        self._grow(encoded, sites)
+        self.basis = _stack([block.rows for block in self._factor.blocks])
+        self.size = self.base.size + self._factor.rank * self.channels
         return encoded
 
     def scores(self, x: Lifted, weights: Floats) -> Floats:
-        return self._total(x, weights, self._rows(x) @ self._kernel_weights(weights))
+        scores = self._linear_scores(x, weights)
+        _add_products(self._rows(x), self._kernel_weights(weights), scores)
+        return scores
 
     def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Iterable[Floats]:
         """On new inputs, sum over the basis with α, which saves computing φ."""
@@ -120,77 +122,87 @@ class KernelFeatures(KernelForm):
         if all(x.rows is not None for x in batch):
             return (self.scores(x, weights) for x in batch)
         sites = [self.base.sites(x.encoded) for x in batch]
-        rows, alpha = self._used(_stack(sites)), self._alpha(weights)
-        table = self.kernel.expand(rows, self.basis, alpha, Threads(1))
-        blocks = np.split(table, np.cumsum([block.shape[0] for block in sites])[:-1])
-        return (self._total(x, weights, block) for x, block in zip(batch, blocks, strict=True))
+        table = self.kernel.expand(self._used(sites), self.basis, self._alpha(weights), Threads(1))
+        scores = [self._linear_scores(x, weights) for x in batch]
+        for row, block in zip(scores, _split(table, sites), strict=True):
+            row[: block.size] += block.ravel()
+        return scores
 
     def features(self, x: Lifted, parts: Sparse) -> Sparse:
         index, value = self.base.features(x.encoded, parts)
         linear = self._linear[index]
-        return _append_sites(
-            index[linear], value[linear], self._rows(x), *parts, self.channels, self.base.size
-        )
+        layout = self.channels, self.basis.shape[0], self.base.size
+        return _append_sites(index[linear], value[linear], self._rows(x), *parts, *layout)
 
     def attributes(self, weights: Floats) -> dict[str, Any]:
         return {"dual_coef_": self._alpha(weights).T, "support_vectors_": self.basis}
 
+    def natural_rate(self, problem: "Problem") -> float:
+        """Let one step move a site's score, with its two links, by about 1."""
+        return 1 / (2 + float(self.kernel.diagonal(self.basis[:256]).mean()))
+
+    def settle(self, weights: Floats) -> None:
+        self._alpha(weights)
+
     def verify(self) -> None:
         count = self.basis.shape[0]
-        sizes = self.factor.shape, self.channels, self.size - self.base.size
-        if sizes != ((count, count), self.base.channels, count * self.channels):
+        if (self.channels, self.size - self.base.size) != (
+            self.base.channels,
+            count * self.channels,
+        ) or (self.latest and self.latest[1].shape != (count, self.channels)):
             raise ValueError("the kernel's basis does not fit the weights")
 
-    def _factorise(self, rows: Matrix) -> Floats:
-        """Choose the basis by pivoted Cholesky, and return φ of every training site."""
-        from scipy.linalg.lapack import dpstrf
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_factor"}
 
-        count = rows.shape[0]
-        most = self.basis_size or min(_LARGEST_BASIS, max(64, _HELD_VALUES // count))
-        pool = rows
-        if count > most:
-            log.info("the kernel is expanded on %d of %d training sites", most, count)
-            pool = rows[np.sort(np.random.default_rng(self.seed).permutation(count)[:most])]
-        gram = np.asarray(self.kernel.matrix(pool, pool), float)
-        diagonal = gram.diagonal().copy()
-        noise = 1e-12 * len(gram) * abs(diagonal).max()
-        packed, order, rank, _ = dpstrf(gram.T, tol=noise, lower=True, overwrite_a=True)
-        table = _unpivoted(packed.T, order.astype(np.int64) - 1, rank)
-        left_over = abs(diagonal - np.einsum("ij,ij->i", table, table)).max()
-        if not rank or not left_over <= 1e3 * noise:
+    def _grow(self, encoded: Sequence[Lifted], sites: Sequence[Matrix]) -> None:
+        """Grow the basis over the examples, in random order, and give each its φ on the way."""
+        factor, order = self._factor, np.random.default_rng(self.seed).permutation(len(sites))
+        ends = np.cumsum([sites[number].shape[0] for number in order])
+        most = self.basis_size or min(_LARGEST_BASIS, max(64, _HELD_VALUES // max(1, ends[-1])))
+        for group in np.split(order, np.flatnonzero(np.diff(ends // _BLOCK)) + 1):
+            own = [sites[number] for number in group]
+            rows = self._used(own)
+            starts = range(0, rows.shape[0], 2 * _BLOCK)
+            bands = [factor.extend(rows[start : start + 2 * _BLOCK], most) for start in starts]
+            table = np.zeros((rows.shape[0], factor.rank))
+            for start, band in zip(starts, bands, strict=True):
+                table[start : start + len(band), : band.shape[1]] = band
+            for number, block in zip(group, _split(table, own), strict=True):
+                encoded[number].rows = block
+        if not factor.rank:
             raise InputError(INDEFINITE)
-        chosen = order[:rank] - 1
-        self.basis, self.factor = pool[chosen], table[chosen]
-        return table if pool is rows else self._lift(rows)
+        if factor.rank == most < ends[-1]:
+            log.info("the kernel is expanded on %d of %d training sites", most, ends[-1])
 
-    def _lift(self, rows: Matrix) -> Floats:
-        from scipy.linalg import solve_triangular
-
-        similar = self.kernel.matrix(rows, self.basis).T
-        solved = solve_triangular(self.factor, similar, lower=True, overwrite_b=True)
-        return np.ascontiguousarray(solved.T, float)
+    @cached_property
+    def _factor(self) -> Factor:
+        factor = Factor(self.kernel, self.threads)
+        for start in range(0, self.basis.shape[0], _BLOCK):
+            factor.restore(self.basis[start : start + _BLOCK])
+        return factor
 
     def _alpha(self, weights: Floats) -> Floats:
-        from scipy.linalg import solve_triangular
-
-        upper, right = self.factor.T, self._kernel_weights(weights)
-        return solve_triangular(upper, right, check_finite=False)
+        if not ((latest := self.latest) and np.array_equal(latest[0], weights)):
+            alpha = self._factor.multipliers(self._kernel_weights(weights).T)
+            latest = self.latest = weights.copy(), np.ascontiguousarray(alpha)
+        return latest[1]
 
     def _kernel_weights(self, weights: Floats) -> Floats:
-        return weights[self.base.size :].reshape(self.channels, -1).T
+        return weights[self.base.size :].reshape(self.channels, -1)
 
     def _rows(self, x: Lifted) -> Floats:
         if x.rows is None:
-            x.rows = self._lift(self._used(self.base.sites(x.encoded)))
+            sites = self._used([self.base.sites(x.encoded)])
+            x.rows = self._factor.coordinates(sites)
         return x.rows
 
-    def _used(self, sites: Matrix) -> Matrix:
-        return sites if len(self.columns) == sites.shape[1] else sites[:, self.columns]
+    def _used(self, sites: Sequence[Matrix]) -> Matrix:
+        rows = _stack(sites)
+        return rows if len(self.columns) == rows.shape[1] else rows[:, self.columns]
 
-    def _total(self, x: Lifted, weights: Floats, site_scores: Floats) -> Floats:
-        scores = np.array(self.base.scores(x.encoded, weights[: self.base.size] * self._linear))
-        scores[: site_scores.size] += site_scores.ravel()
-        return scores
+    def _linear_scores(self, x: Lifted, weights: Floats) -> Floats:
+        return np.array(self.base.scores(x.encoded, weights[: self.base.size] * self._linear))
 
     @cached_property
     def _linear(self) -> np.ndarray:
@@ -208,15 +220,38 @@ def _stack(blocks: Sequence[Matrix]) -> Matrix:
     return vstack(blocks, "csr", float)
 
 
-@compiled
-def _unpivoted(upper: Floats, order: Ints, rank: int) -> Floats:
-    """Return the rows of L in their first order, given Lᵀ in pivot order."""
-    table = np.zeros((len(order), rank))
-    for first in range(0, rank, 16):
-        for row in range(first, len(order)):
-            for column in range(first, min(first + 16, rank, row + 1)):
-                table[order[row], column] = upper[column, row]
-    return table
+def _split(table: Floats, sites: Sequence[Matrix]) -> list[Floats]:
+    return np.split(table, np.cumsum([block.shape[0] for block in sites])[:-1])
+
+
+@compiled(reorder=True)
+def _add_products(rows: Floats, weights: Floats, scores: Floats) -> None:
+    """Add rows @ weightsᵀ to the sites' scores, four sites by two channels at a time."""
+    count, channels, sums = len(rows), len(weights), np.empty((4, 2))
+    for channel in range(0, channels, 2):
+        u, v = weights[channel], weights[min(channel + 1, channels - 1)]
+        for site in range(0, count, 4):
+            a, b = rows[site], rows[min(site + 1, count - 1)]
+            c, d = rows[min(site + 2, count - 1)], rows[min(site + 3, count - 1)]
+            au = av = bu = bv = cu = cv = du = dv = 0.0
+            for j in range(len(a)):
+                au, av, bu, bv = (
+                    au + a[j] * u[j],
+                    av + a[j] * v[j],
+                    bu + b[j] * u[j],
+                    bv + b[j] * v[j],
+                )
+                cu, cv, du, dv = (
+                    cu + c[j] * u[j],
+                    cv + c[j] * v[j],
+                    du + d[j] * u[j],
+                    dv + d[j] * v[j],
+                )
+            sums[0, 0], sums[0, 1], sums[1, 0], sums[1, 1] = au, av, bu, bv
+            sums[2, 0], sums[2, 1], sums[3, 0], sums[3, 1] = cu, cv, du, dv
+            for down in range(min(4, count - site)):
+                for across in range(min(2, channels - channel)):
+                    scores[(site + down) * channels + channel + across] += sums[down, across]
 
 
 @compiled
@@ -227,6 +262,7 @@ def _append_sites(
     parts: Ints,
     amounts: Floats,
     channels: int,
+    rank: int,
     offset: int,
 ) -> Sparse:
     """Return a vector followed by the sum of φ over parts, in one block for each channel used."""
@@ -243,7 +279,7 @@ def _append_sites(
         if places[channel] >= 0:
             block = all_index[places[channel] :]
             for j in range(width):
-                block[j] = offset + channel * width + j
+                block[j] = offset + channel * rank + j
     for k in range(len(parts)):
         if parts[k] < len(rows) * channels:
             total, row = all_value[places[parts[k] % channels] :], rows[parts[k] // channels]

@@ -1,5 +1,6 @@
 """The contract of a loss: how wrong an output is, and the search for the worst offender."""
 
+from collections.abc import Set
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,9 @@ class Loss(Component):
 
     The loss of an output is the total penalty of its parts less that of the true output's.
     """
+
+    def given(self) -> Set[str]:
+        return {*self.gives, *(["additive"] if type(self).search is Loss.search else [])}
 
     def penalties(self, task: Task, example: Example, count: int) -> Floats:
         """Return the penalty for using each of the first `count` parts."""

@@ -332,11 +332,9 @@ def _rivals(problem: Problem, chunk: Ints, weights: Floats, loss: bool, runner_u
 
 
 def _check_exact(rivals: Rivals, weights: Floats) -> None:
-    starts, index, value = rivals.differences
-    row = np.repeat(np.arange(len(rivals.examples)), np.diff(starts))
-    terms, count = weights[index] * value, len(rivals.examples)
-    lead = np.bincount(row, terms, count) - rivals.losses
-    if (wrong := np.flatnonzero(lead > 1e-4 * (1 + np.bincount(row, abs(terms), count)))).size:
+    totals, sizes = sparse.dots(*rivals.differences, weights)
+    lead = totals - rivals.losses
+    if (wrong := np.flatnonzero(lead > 1e-4 * (1 + sizes))).size:
         raise OracleError(
             f"on example {rivals.examples[wrong[0]] + 1} the oracle's output is worse than the "
             f"true one, by {lead[wrong[0]]:.3g}. Either the oracle is not exact, or the true "

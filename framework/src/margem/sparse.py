@@ -63,6 +63,19 @@ def dot(weights: Floats, index: Ints, value: Floats) -> float:
     return total
 
 
+@compiled(reorder=True)
+def dots(starts: Ints, index: Ints, value: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return each row's product with the weights, and the sum of its terms' sizes."""
+    totals, sizes = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1)
+    for row in range(len(totals)):
+        total = size = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            term = weights[index[k]] * value[k]
+            total, size = total + term, size + abs(term)
+        totals[row], sizes[row] = total, size
+    return totals, sizes
+
+
 @compiled
 def add(weights: Floats, index: Ints, value: Floats, scale: float) -> None:
     """Do `weights += scale * vector` in place."""

@@ -70,6 +70,9 @@ class Task(Component):
     defaults: ClassVar[Mapping[str, str]] = {}
     """The default name for each of features, loss, oracle and learner."""
 
+    specialists: ClassVar[Sequence[str]] = ()
+    """Learners to prefer to the default, wherever one fits the other choices."""
+
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Settings that suit this task, by the name of the component that they are for."""
 

@@ -64,6 +64,7 @@ def train(
     problem.deadline = math.inf
     learner.finish(problem, report)
     _conclude(composition, progress)
+    problem.features.settle(learner.weights)
     report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
     if checkpoint and not problem.hurried:
         checkpoint.remove()

@@ -26,7 +26,7 @@ class Hamming(Loss):
     penalty: float = setting(1.0, "The loss of one part.", above=0)
 
     def given(self) -> Set[str]:
-        return {"discounts"} if self.count == "wrong" else set()
+        return super().given() | ({"discounts"} if self.count == "wrong" else set())
 
     def penalties(self, task: Task, example: Example, count: int) -> Floats:
         wrong = float(self.penalty) if self.count == "wrong" else 0.0

@@ -33,3 +33,8 @@ def margem_oracles() -> dict[str, str]:
         "viterbi": "margem_labels.sequence.viterbi:Viterbi",
         "assignment": "margem_labels.matching.oracle:Assignment",
     }
+
+
+@margem.hookimpl
+def margem_learners() -> dict[str, str]:
+    return {"one-vs-rest": "margem_labels.multilabel.one_vs_rest:OneVsRest"}
