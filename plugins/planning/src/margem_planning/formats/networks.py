@@ -37,8 +37,13 @@ class Roads(Place):
     table: Table = attrs.field(kw_only=True)
 
 
-def read_network(sources: Sequence[Path | Table], wishes: Any, layout: dict[str, Any]) -> Network:
-    """Read a network. The first fills in `layout` with the attributes to learn from."""
+def read_network(
+    sources: Sequence[Path | Table], wishes: Any, layout: dict[str, Any], measured: bool = True
+) -> Network:
+    """Read a network. The first fills in `layout` with the attributes to learn from.
+
+    Unless it must be `measured`, an edge with neither a length nor coordinates has length 1.
+    """
     edges, nodes, crs = _tables(sources)
     ends = edges.need(*TAIL), edges.need(*HEAD)
     names = _ids(pl.concat([edges.text(end) for end in ends]))
@@ -46,7 +51,11 @@ def read_network(sources: Sequence[Path | Table], wishes: Any, layout: dict[str,
     wkt, length = edges.find("geometry", "wkt", "geom"), edges.find(*LENGTH)
     points = shapes.node_points(nodes, edges, ends, bool(wkt or crs)) if nodes else None
     lines = shapes.polylines(edges, wkt, points)
-    lengths = _lengths(edges, edges.need(*LENGTH)) if length or not lines else None
+    lengths = None if lines else np.ones(len(edges))
+    if measured and (length or not lines):
+        lengths = _lengths(edges, edges.need(*LENGTH))
+    elif length:
+        lengths = np.abs(edges.numbers(length))
     if lines and crs is None and _in_degrees(lines, lengths):
         crs = DEGREES
     bearings = edges.numbers(bearing, missing=True) if bearing else None

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from margem import InputError, limits
+from margem_planning import movingai
 from margem_planning.formats.places import Place
 
 IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
@@ -42,8 +43,6 @@ def read_raster(path: Path) -> Raster:
         return _image(path)
     if suffix == ".npy":
         return _array(path)
-    from margem_planning import movingai
-
     blocked = ~np.isfinite(movingai.read_map(path))
     return Raster(path, np.ones((*blocked.shape, 1), np.uint8), blocked)
 

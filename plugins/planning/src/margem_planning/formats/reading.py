@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from margem import Data, InputError, files
 from margem.tables import Table, read_table
+from margem_planning import movingai
 from margem_planning.formats import grids, networks, rasters, shapes, trips
 from margem_planning.formats.tracks import FORMS, ROUTE, Tracks, form_of, table_tracks
 from margem_planning.grid import Grid
@@ -16,6 +19,7 @@ GPS = (".gpx", ".geojson", ".json")
 _FOREIGN = (".shp", ".gpkg", ".kml", ".kmz", ".xlsx", ".xls", ".osm", ".pbf", ".vrt", ".npz")
 
 Source = Path | Table
+Group = tuple[list[Source], list[Source]]
 
 
 class Batch(NamedTuple):
@@ -28,9 +32,15 @@ class Batch(NamedTuple):
 
 def read(task: Any, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
     """Read each MAP, of one or more files, and the one or more route files that follow it."""
+    return read_groups(task, grouped(paths), layout, answers)
+
+
+def read_groups(
+    task: Any, groups: Sequence[Group], layout: dict[str, Any] | None, answers: bool
+) -> Data:
     data = Data([], [] if answers else None, copy.deepcopy(layout) or {}, [])
     assert data.layout is not None
-    for map_files, route_files in grouped(paths):
+    for map_files, route_files in groups:
         name = name_of(map_files[0])
         if not route_files:
             raise InputError(f"no routes follow the map {name}; give MAP ROUTES, for each map")
@@ -45,9 +55,9 @@ def read(task: Any, paths: Sequence[Path], layout: dict[str, Any] | None, answer
     return data
 
 
-def grouped(paths: Sequence[Path]) -> list[tuple[list[Source], list[Source]]]:
+def grouped(paths: Sequence[Path]) -> list[Group]:
     """Return the map files and the route files of each map. Tables are opened here, once."""
-    groups: list[tuple[list[Source], list[Source]]] = []
+    groups: list[Group] = []
     for path in paths:
         source = opened(path)
         if _is_routes(source):
@@ -102,6 +112,24 @@ def read_map(task: Any, sources: Sequence[Source], layout: dict[str, Any]) -> Gr
 def read_tracks(source: Source, map: Grid | Network, map_name: str) -> Tracks:
     if isinstance(source, Table):
         return table_tracks(source, trips.forms_for(map), map_name)
+    if files.suffix(source) == ".scen":
+        return _scenarios(source, map, map_name)
     from margem_planning.formats import gps
 
     return (gps.read_gpx if files.suffix(source) == ".gpx" else gps.read_geojson)(source)
+
+
+def _scenarios(path: Path, map: Grid | Network, map_name: str) -> Tracks:
+    """Read a Moving AI scenario file as routes of two points."""
+    found = movingai.read_scenarios(path)
+    for other in (one for one in found if one.shape != getattr(map, "shape", None)):
+        raise InputError(f"{path}, line {other.line}: it is for {other.map}, not for {map_name}")
+    return Tracks(
+        str(path),
+        "points",
+        [str(number + 1) for number in range(len(found))],
+        np.arange(len(found) + 1) * 2,
+        np.array([end[::-1] for one in found for end in (one.start, one.goal)], float),
+        np.repeat([one.line for one in found], 2),
+        columns=("route", "x", "y"),
+    )

@@ -35,6 +35,7 @@ class Tracks:
     """Routes end to end: route i is `values[starts[i]:starts[i + 1]]`."""
 
     path: str
+    """The file, or the options of the command line that stand for one."""
     form: str
     ids: list[str]
     starts: Ints
@@ -50,6 +51,8 @@ class Tracks:
     def where(self, route: int, row: int | None = None) -> str:
         """Name a route, at one of its values or else its first."""
         row = self.starts[route] if row is None else row
+        if self.path.startswith("--"):
+            return self.path
         if self.lines is None:
             point = f", point {row - self.starts[route] + 1}" * bool(row > self.starts[route])
             return f"{self.path}, route {self.ids[route]}{point}"

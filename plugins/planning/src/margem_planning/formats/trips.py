@@ -24,21 +24,22 @@ def lay(
     tracks: Tracks, map: Grid | Network, answers: bool, skip_blocked: bool = False
 ) -> tuple[list[Trip], list[Any]]:
     """Return the trips and the routes. Without `answers` only the ends are read and checked."""
-    if not answers:
-        tracks = tracks.only_ends()
+    routes, by_node = places(tracks if answers else tracks.only_ends(), map, answers, skip_blocked)
+    return [
+        Trip(map, *route[[0, -1]].tolist(), nodes=by_node, name=tracks.where(number))
+        for number, route in enumerate(routes)
+    ], routes
+
+
+def places(
+    tracks: Tracks, map: Grid | Network, whole: bool, skip_blocked: bool = False
+) -> tuple[list[Any], bool]:
+    """Return each route's cells, edge ids or, unless it must be `whole`, nodes; and if nodes."""
     if isinstance(map, Grid):
-        routes = tracks.split(cells(tracks, map, skip_blocked))
-        ends, by_node = [route[[0, -1]].tolist() for route in routes], False
-    elif answers or tracks.form in ("edges", "links"):
-        routes = [map.ids[rows] for rows in _edges(tracks, map, answers)]
-        ends, by_node = [route[[0, -1]].tolist() for route in routes], False
-    else:
-        routes = tracks.split(map.nodes[nodes(tracks, map)])
-        ends, by_node = [route.tolist() for route in routes], True
-    trips = []
-    for number, (start, goal) in enumerate(ends):
-        trips.append(Trip(map, start, goal))
-    return trips, routes
+        return tracks.split(cells(tracks, map, skip_blocked)), False
+    if whole or tracks.form in ("edges", "links"):
+        return [map.ids[rows] for rows in _edges(tracks, map, whole)], False
+    return tracks.split(map.nodes[nodes(tracks, map)]), True
 
 
 def cells(tracks: Tracks, grid: Grid, skip_blocked: bool = False) -> Ints:

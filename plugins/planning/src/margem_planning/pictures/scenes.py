@@ -23,11 +23,10 @@ from margem_planning.pictures.networks import NetworkPainter
 from margem_planning.surfaces import cost_surface
 
 _MAPS, _ROUTES, _CLASSES = 6, 5, 12
-_HALO = [patheffects.withStroke(linewidth=3.6, foreground="white")]
 _STYLES: dict[str, dict[str, Any]] = {
     "shortest": {"color": INK, "linewidth": 1.1, "linestyle": (0, (3, 2.5)), "zorder": 4},
     "observed": {"color": "#27c4f4", "linewidth": 5.5, "alpha": 0.85, "zorder": 3},
-    "planned": {"color": "#e0143c", "linewidth": 2, "zorder": 5, "path_effects": _HALO},
+    "planned": {"color": "#e0143c", "linewidth": 2, "zorder": 5},
 }
 _ENDS = {"start": ("o", "white"), "goal": ("s", INK)}
 
@@ -104,7 +103,7 @@ def _painter(scene: Scene, learned: bool) -> Any:
 def _scale(costs: np.ndarray, learned: bool) -> tuple[Normalize, float]:
     """Choose the range of the colours. Learned costs are shown as multiples of the cheapest."""
     costs = costs[np.isfinite(costs)]
-    low, high = np.quantile(costs, [0.01, 0.99] if learned else [0, 1]) if costs.size else (1, 1)
+    low, high = np.quantile(costs, [0.01, 0.97] if learned else [0, 1]) if costs.size else (1, 1)
     unit = low if learned and low > 0 else 1.0
     if low > 0 and high > 4 * low:
         return LogNorm(low / unit, high / unit), unit
@@ -117,7 +116,7 @@ def _routes(axes: Any, painter: Any, routes: Mapping[str, Any], rival: str, smal
         for route in routes.get(kind, ()):
             line = painter.line(route)
             style = _STYLES[kind] | {"linewidth": _STYLES[kind]["linewidth"] * size}
-            if "path_effects" in style:
+            if kind == "planned":
                 style["path_effects"] = [
                     patheffects.withStroke(linewidth=3.2 * size, foreground="w")
                 ]
