@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from margem import CompositionError, Data, InputError, files
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_UNIVERSAL = re.compile(r"(\s*(#.*)?\n)*+\d+([-.]\d+)?(\t[^\t\n]*){9}$", re.MULTILINE)
+_UNIVERSAL = re.compile(r"(\s*(#.*)?\n)*+(1|1-\d+|0\.1)(\t[^\t\n]*){9}$", re.MULTILINE)
 _NOT_A_WORD = re.compile(r"#|\d+[-.]\d+\t")
 _HEADER = re.compile(r"(?i)\s*(id\s+)?(word|token|form)s?(\s.*)?\s(tag|label|chunk|ner|u?pos)s?\s*")
 _SPACED, _TABBED = re.compile(r"[^ \t]+"), re.compile(r"[^ \t](?:[^\t]*[^ \t])?")
@@ -139,7 +139,13 @@ def write(path: Path, data: Data, predictions: Sequence[Sequence[Any]]) -> None:
     lines: list[str] = []
     for file, column in data.source:
         around = {line: _around(file, line, column) for line in file.cells}
-        lines += [""] if lines and lines[-1].strip() else file.lines[: file.skipped] * (not lines)
+        if lines and lines[-1].strip():
+            lines.append("")
+        elif file.skipped and not lines:
+            header = file.lines[0]
+            lines.append(
+                header if column < file.width else "tag".join(_around(file, header, column))
+            )
         for line in file.lines[file.skipped :]:
             lines.append(next(tags).join(around[line]) if line in around else line)
     files.write_text(path, "\n".join([*lines, ""]))

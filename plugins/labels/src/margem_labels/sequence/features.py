@@ -19,6 +19,7 @@ from margem import (
     Floats,
     Ints,
     Matrix,
+    Problem,
     Sparse,
     learned,
     limits,
@@ -45,6 +46,8 @@ class ChainFeatures(FeatureMap):
     form: str = learned("numbers")
     width: int = learned(0)
     """The number of features."""
+    squares: float = learned(0.0)
+    """The usual squared length of a token's row."""
     keys: Ints = learned()
     """The key of each named or template feature."""
     text: np.ndarray = learned()
@@ -59,6 +62,7 @@ class ChainFeatures(FeatureMap):
         encoded = self.encode(inputs) if self.form == "numbers" else self._learn(inputs, task.width)
         self.size = self.width * self.channels + (self.channels + 1) ** 2
         limits.check(self.size, limits.ARRAY_VALUES, "weights", "Raise min_count.")
+        self.squares = rows.mean_squares(encoded[:: len(encoded) // 64 + 1])
         return encoded
 
     def encode(self, inputs: Sequence[Sentence]) -> list[Rows]:
@@ -86,6 +90,10 @@ class ChainFeatures(FeatureMap):
 
     def sites(self, x: Rows) -> Matrix:
         return x.matrix(self.width)
+
+    def natural_rate(self, problem: Problem) -> float:
+        """Let one step move a token's score, with its two links, by about a unit of loss."""
+        return 1 / (2 + self.squares)
 
     def attributes(self, weights: Floats) -> dict[str, Any]:
         end = self.width * self.channels

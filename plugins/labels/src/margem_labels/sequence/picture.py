@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from margem import Data, Floats, Model
-from margem_labels.sequence import report
+from margem_labels.sequence import chunks, report
 from margem_labels.sequence.sentence import Sentence
 
 _SENTENCES, _LINE, _MOST_TAGS, _LONGEST = 8, 84, 30, 14
@@ -29,6 +29,7 @@ def _sentences(
 ) -> None:
     """Write the first sentences, and the first two with a mistake, with a tag under each token."""
     wrong = [n for n, tags in enumerate(truth or ()) if list(tags) != list(predictions[n])][:2]
+    colours = _colours(classes)
     others = [n for n, x in enumerate(inputs) if x.length and n not in wrong]
     for row, number in enumerate([*others[: _SENTENCES - len(wrong)], *wrong]):
         at, true_tags = 0, list((truth or predictions)[number])
@@ -40,7 +41,7 @@ def _sentences(
             if at + (width := max(len(word), len(name), len(due))) > _LINE:
                 axes.text(at, row, "…", **_FONT)
                 break
-            colour = colormaps["tab20"](classes.index(tag) % 20, 0.45)
+            colour = colours[classes.index(tag)]
             box = {"facecolor": colour, "edgecolor": "none" if tag == true else "red", "pad": 1.5}
             axes.text(at, row, word, **_FONT)
             axes.text(at, row + 0.28, name, bbox=box, **_FONT)
@@ -50,6 +51,13 @@ def _sentences(
     title = "Predicted tags" + ("; the true one in red where it differs" if wrong else "")
     axes.set(xlim=(-1, _LINE + 1), ylim=(_SENTENCES - 0.2, -0.4), title=title)
     axes.set_axis_off()
+
+
+def _colours(classes: list[Any]) -> list[Any]:
+    """Give each tag a colour, or each type of chunk, with none outside chunks."""
+    if scheme := chunks.scheme_of(classes):
+        return [colormaps["tab10"](n % 10, 0.4) if n >= 0 else "white" for n in scheme.types]
+    return [colormaps["tab20"](n % 20, 0.45) for n in range(len(classes))]
 
 
 def _transitions(axes: Any, links: Floats, classes: list[Any]) -> None:

@@ -20,15 +20,18 @@ class Rows(NamedTuple):
     dense: Floats | None = None
     """The same rows, if they came as an array."""
 
+    def entries(self) -> tuple[Floats, np.ndarray]:
+        """Return the values and the columns of this sentence alone."""
+        span = slice(self.starts[0], self.starts[-1])
+        columns, shared = self.columns[span], len(self.values) == 1
+        return self.values.repeat(len(columns)) if shared else self.values[span], columns
+
     def matrix(self, width: int) -> Matrix:
         if self.dense is not None:
             return self.dense
         from scipy.sparse import csr_array
 
-        span = slice(self.starts[0], self.starts[-1])
-        columns = self.columns[span]
-        values = self.values[span] if len(self.values) > 1 else self.values.repeat(len(columns))
-        arrays = values, columns, self.starts - self.starts[0]
+        arrays = *self.entries(), self.starts - self.starts[0]
         matrix = csr_array(arrays, shape=(len(self.starts) - 1, width), copy=True)
         matrix.sum_duplicates()
         return matrix
@@ -59,6 +62,12 @@ def of_matrices(matrices: list[Matrix], width: int) -> list[Rows]:
     whole = vstack([csr_array(matrix) for matrix in matrices], "csr")
     rows = Rows(whole.indptr.astype(np.int64), whole.indices.astype(np.int32), whole.data)
     return rows.split(np.array([matrix.shape[0] for matrix in matrices]))
+
+
+def mean_squares(sentences: list[Rows]) -> float:
+    """Return the mean squared length of a row. Values are cut to 1, as learners rescale them."""
+    total = sum(np.minimum(x.entries()[0] ** 2, 1.0).sum() for x in sentences)
+    return float(total / max(1, sum(len(x.starts) - 1 for x in sentences)))
 
 
 @compiled

@@ -14,7 +14,7 @@ from margem import Floats, InputError, Ints, Sparse, compiled
 from margem_labels import matrices
 
 FORMS = {
-    "numbers": "a matrix with a row for each token",
+    "numbers": "a matrix with a row of numbers for each token",
     "names": "a list with a dict or a list of feature names for each token",
     "words": "a list of words, or of tuples of strings such as (word, part of speech)",
 }
@@ -71,6 +71,11 @@ def checked(sentence: Any, number: int, form: str, width: int) -> Any:
         return _tokens(sentence)
     if not length_of(sentence):
         return np.zeros((0, width))
+    if not hasattr(sentence, "tocsr"):
+        table = matrices.numbers(sentence)
+        sentence = matrices.numbers(_tokens(sentence)) if table is None else table
+    if sentence is None or sentence.ndim != 2:
+        raise InputError(f"sentence {number + 1} must be {FORMS[form]}, all of one length")
     rows = matrices.checked(sentence, f"X[{number}]")
     if rows.shape[1] != width:
         raise InputError(

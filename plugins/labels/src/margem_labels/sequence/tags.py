@@ -43,6 +43,16 @@ def flattened(y: Any, lengths: Sequence[int]) -> Tags:
     return Tags(list(places), flat)
 
 
+def declared(tags: Any, found: list[Any]) -> Iterable[Any]:
+    """Return tags that were listed or typed with commas; as text, if those `found` are text."""
+    if isinstance(tags, str):
+        return tags.replace(",", " ").split()
+    if not isinstance(tags, Iterable | None):
+        raise CompositionError(f"tags must list the tags, as in ['N', 'V'], not {tags!r}")
+    listed_tags = () if tags is None else tags
+    return map(str, listed_tags) if all(isinstance(tag, str) for tag in found) else listed_tags
+
+
 def classes_of(*groups: Iterable[Any]) -> np.ndarray:
     """Return the distinct tags of all groups, in order."""
     return labelling.distinct(labelling.as_labels(list(chain(*groups))))

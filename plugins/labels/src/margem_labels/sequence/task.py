@@ -21,7 +21,7 @@ from margem import (
 )
 from margem_labels.sequence import chunks, conll, report, sentence
 from margem_labels.sequence.sentence import Sentence, lengths_of, used_parts
-from margem_labels.sequence.tags import Tags, classes_of, flattened, links, marked
+from margem_labels.sequence.tags import Tags, classes_of, declared, flattened, links, marked
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
@@ -38,6 +38,7 @@ class Tagging(Task):
         "loss": "hamming",
         "learner": "perceptron",
     }
+    presets = {"perceptron": {"loss_augmented": True, "max_passes": 20}}
     packages = {"perceptron": "margem-perceptron"}
 
     tags: Any = setting(None, "Tags to keep even if the training data lacks them.")
@@ -78,9 +79,8 @@ class Tagging(Task):
         given = flattened(y, lengths.tolist())
         if not given.found:
             raise InputError("the training data has no tokens; give at least one tagged sentence")
-        declared = self.tags.replace(",", " ").split() if isinstance(self.tags, str) else self.tags
-        extra = [group for group in (declared, classes) if group is not None]
-        self.classes_ = classes_of(given.found, *extra)
+        more = (declared(group, given.found) for group in (self.tags, classes))
+        self.classes_ = classes_of(given.found, *more)
         self.form, self.width = sentence.form_of(sentences)
         self.banned = marked(self.forbidden or (), self.classes_)
         if self.chunk_rules and (scheme := chunks.scheme_of(self.classes_.tolist())):
