@@ -11,6 +11,7 @@ from margem_perceptron.dual import Dual, Expansion, support
 from margem_perceptron.form import Form, State
 from margem_perceptron.outputs import Outputs
 from margem_perceptron.rows import Primal
+from margem_perceptron.scaling import Scaling
 
 MOST_PASSES = 1000
 """The limit where `max_passes` is None."""
@@ -45,6 +46,8 @@ class Corrector(Learner):
     state: Any = working()
     sample: Any = working()
     """The rows that decide the scaling, kept for `partial_fit`."""
+    units: Any = working()
+    """The scaling that the state is in, if any."""
 
     # What a learner may change
 
@@ -55,8 +58,7 @@ class Corrector(Learner):
             return False
         if "constraints" in able and problem.kernel:
             raise CompositionError("the dual form has no weights to constrain; leave out one")
-        table = (problem.rows.shape[1] + 1) * problem.features.channels
-        return bool(problem.kernel) or ("constraints" not in able and problem.size == table)
+        return bool(problem.kernel) or ("constraints" not in able and _is_table(problem))
 
     def joint(self) -> bool:
         return False
@@ -65,7 +67,7 @@ class Corrector(Learner):
         return bool(self.average or self.shuffle if self.rescale == "auto" else self.rescale)
 
     def through_oracle(self, problem: Problem) -> Form:
-        return Outputs(problem, self.rescales(), loss=False, strict=True)
+        return Outputs(problem, self.shuffle, self.rescales())
 
     # Training
 
@@ -77,10 +79,14 @@ class Corrector(Learner):
         form = self.held(problem)["form"] = self.new_form(problem, self.rescales())
         if self.state is None:
             current = form.first(self.first_weights(problem))
-            self.state = current, np.zeros(current.shape), np.zeros(1)
+            self.state = current, np.zeros(current.shape), np.zeros(2)
         elif isinstance(form, Dual):
             kept = np.append(support(State(*self.state).mean()), -1)
             self.state = *(form.widened(table[:, kept]) for table in self.state[:2]), self.state[2]
+        elif isinstance(form, Primal):
+            raw = Scaling(*self.units).to_raw if self.units else np.asarray
+            self.state = *(form.scaled(raw(table)) for table in self.state[:2]), self.state[2]
+        self.units = tuple(form.scaling or ()) if isinstance(form, Primal) else ()
 
     def new_form(self, problem: Problem, rescale: bool) -> Form:
         on_rows, problem = self.on_rows(problem), weakref.proxy(problem)
@@ -113,6 +119,9 @@ class Corrector(Learner):
     def held(self, problem: Problem) -> dict[str, Any]:
         return _FORMS.setdefault(problem, {})
 
+    def form(self, problem: Problem) -> Any:
+        return _FORMS[problem]["form"]
+
     def keep(self, form: Form, weights: Floats) -> None:
         """Make these the learned weights."""
         if not np.isfinite(weights.sum()):
@@ -122,7 +131,7 @@ class Corrector(Learner):
     # Using
 
     def predict(self, problem: Problem) -> Sequence[Any]:
-        if self.expansion is None:
+        if self.expansion is None and not _is_table(problem):
             return super().predict(problem)
         scores: Any = self.decision_function(problem)
         return scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.int64)
@@ -134,13 +143,18 @@ class Corrector(Learner):
         return scores if scores.ndim else np.array([0.0, scores])
 
     def decision_function(self, problem: Problem) -> Floats:
-        if self.expansion is None:
+        if self.expansion is not None and problem.kernel:
+            _, vectors, table = self.expansion
+            alphas, bias = np.ascontiguousarray(table[:, :-1].T), table[:, -1]
+            scores = problem.kernel.expand(problem.rows, vectors, alphas, problem.threads) + bias
+        elif _is_table(problem):
+            table = self.weights.reshape(-1, problem.features.channels)
+            scores = problem.rows @ table[:-1] + table[-1]
+        else:
             return super().decision_function(problem)
-        assert problem.kernel is not None
-        _, vectors, table = self.expansion
-        alphas = np.ascontiguousarray(table[:, :-1].T)
-        scores = problem.kernel.expand(problem.rows, vectors, alphas, problem.threads)
-        return scores[:, 0] + table[0, -1] if len(table) == 1 else scores + table[:, -1]
+        if scores.shape[1] == 2:
+            return scores[:, 1] - scores[:, 0]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def attributes(self, problem: Problem) -> dict[str, Any]:
         if self.expansion is None:
@@ -166,3 +180,10 @@ class Corrector(Learner):
         fits = table.shape == shape and vectors.ndim == 2 and vectors.shape[0] == len(numbers)
         if not (fits and table.dtype == vectors.dtype == float and np.isfinite(table).all()):
             raise ValueError("the coefficients do not fit the support vectors")
+
+
+def _is_table(problem: Problem) -> bool:
+    """Say whether the weights are one for each column and class, and then the biases."""
+    if not {"samples", "sites"} <= problem.capabilities or problem.kernel:
+        return False
+    return bool(problem.size == (problem.rows.shape[1] + 1) * problem.features.channels)

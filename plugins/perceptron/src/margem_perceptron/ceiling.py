@@ -18,8 +18,6 @@ MOST_ROWS = 1200
 _FIRST_ROWS = 64
 _FREE = 1e4
 """s counts in the norm this many times less than w, which is as good as not at all."""
-_NO_MARGIN = 1e-7
-"""A margin this small beside the rows' length cannot be told from none."""
 
 
 def widest(problem: Problem, system: System, vector: Floats) -> tuple[Floats, float] | None:
@@ -78,18 +76,23 @@ def _solve(system: System, numbers: Ints) -> tuple[Floats, float, np.ndarray] | 
     if not system.biased:  # One more row keeps s ≥ 0.
         columns = np.vstack([columns, np.eye(1, columns.shape[1], columns.shape[1] - 2) * _FREE])
     try:
-        multipliers, _ = nnls(columns.T, np.eye(1, columns.shape[1], columns.shape[1] - 1)[0])
+        wanted = np.eye(1, columns.shape[1], columns.shape[1] - 1)[0]
+        multipliers, _ = nnls(columns.T, wanted, maxiter=20 * len(columns))
     except RuntimeError:
         return None
-    multipliers /= multipliers @ columns[:, -1]
+    if not (total := multipliers @ columns[:, -1]):
+        return None
+    multipliers /= total
     nearest = multipliers @ columns[:, :-1]
     distance, multipliers = math.sqrt(nearest @ nearest), multipliers[: len(numbers)]
-    if not distance > _NO_MARGIN:
+    if not distance > system.resolution:
         return np.empty(0), 0.0, multipliers > 0
     coefficients = multipliers * signs / (distance * size) ** 2
     if system.biased:
         coefficients -= coefficients.mean()
     vector = system.combination(numbers, coefficients)
+    if distance < 1e-4 and (system.biased or not largest):
+        _refine(system, vector, numbers[multipliers > 0], points[multipliers > 0])
     if largest and not system.biased:
         # The binding rows hold with equality, which gives s. At s = 0 the best w is infinite.
         short, pull = shares - rows @ nearest[:-1] / distance**2, multipliers * extras
@@ -98,3 +101,13 @@ def _solve(system: System, numbers: Ints) -> tuple[Floats, float, np.ndarray] | 
         vector *= 100 * system.reach
     vector[-1] = not system.biased
     return vector, distance * size, multipliers > 0
+
+
+def _refine(system: System, vector: Floats, numbers: Ints, points: Floats) -> None:
+    """Put the binding rows back on the margin. A thin margin's w is a sum that nearly cancels."""
+    centring = np.eye(len(numbers)) - system.biased / len(numbers)
+    inverse = np.linalg.pinv(centring @ points, 1e-13) @ centring
+    wanted = (system.signs * system.shares)[numbers]
+    for _ in range(3):
+        short = wanted - system.products(vector)[0][numbers]
+        vector += system.combination(numbers, inverse.T @ (inverse @ short))

@@ -48,7 +48,7 @@ class DeltaRule(Corrector):
 
     def proceed(self, problem: Problem) -> None:
         super().proceed(problem)
-        form = self.held(problem)["form"]
+        form = self.form(problem)
         if not isinstance(form, Labelled):
             raise CompositionError("the delta rule needs a weight for each column and a bias")
         form.activation, self.error, self.halvings = _ACTIVATIONS[self.activation], math.inf, 0
@@ -60,12 +60,12 @@ class DeltaRule(Corrector):
         form, rate = held["form"], held["stable"] / 2**self.halvings if auto else float(self.rate)
         # Restart the mean, but not the clock, which also seeds the order.
         state.lag[:], began, before = 0, state.clock[0], state.current.copy()
-        updates = form.sweep(state, rate, self.shuffle, bool(self.average))
+        [updates] = form.sweep(state, rate, bool(self.average))
         if self.average:
             late = state.lag - began * (state.current - before)
             state.lag[:] = late * state.clock[0] / len(form.order)
         with np.errstate(all="ignore"):
-            error = _error(form, state.mean(), self.activation)
+            error = _error(form, form.raw(state.mean()), self.activation)
         if not error < 1e100:
             raise CompositionError(f"the delta rule diverged at rate={rate:g}; try rate='auto'")
         report.updates, report.objective = (report.updates or 0) + updates, error
@@ -79,7 +79,8 @@ class DeltaRule(Corrector):
             report.reason = f"the error was still changing after {MOST_PASSES} passes"
 
     def finish(self, problem: Problem, report: Report) -> None:
-        form, weights = self.held(problem)["form"], State(*self.state).mean()
+        form = self.form(problem)
+        weights = form.raw(State(*self.state).mean())
         if not problem.hurried:
             report.separated, report.margin = form.measure(weights)
         self.keep(form, weights)

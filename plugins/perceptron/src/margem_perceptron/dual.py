@@ -75,8 +75,8 @@ class Dual(Labelled):
         """Give the new rows their columns in an earlier fit's table."""
         return np.pad(table, ((0, 0), (len(self.labels) + 1 - table.shape[1], 0)))
 
-    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> int:
-        updates, size = 0, len(order) if self.whole else min(_BLOCK, self.capacity)
+    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
+        size = len(order) if self.whole else min(_BLOCK, self.capacity)
         for start in range(0, len(order), size):
             self.problem.count_calls(0)
             chunk = order[start : start + size]
@@ -87,7 +87,7 @@ class Dual(Labelled):
             table = np.zeros((self.units, len(gram) + 1))
             table[:, :-1] = self.scores(state.current, None if self.whole else chunk)
             steps = np.zeros((self.units, len(chunk)))
-            updates += self.loop(
+            self.loop(
                 *loops.arrays(gram), places, self.labels[taken], self.shares[taken],
                 table, table, 0.0, steps, *rule,
             )  # fmt: skip
@@ -95,7 +95,6 @@ class Dual(Labelled):
             if average:
                 self._add(state.lag, chunk, steps * (state.clock[0] + np.arange(len(chunk))))
             state.clock[0] += len(chunk)
-        return updates
 
     def _add(self, table: Floats, chunk: Ints, steps: Floats) -> None:
         total = steps.sum(axis=1)

@@ -13,7 +13,7 @@ class State(NamedTuple):
     lag: Floats
     """The sum of all updates, each times the clock at which it came."""
     clock: Floats
-    """One number: the examples seen. It is an array so that a broken pass leaves it right."""
+    """The examples seen, and Σ‖d‖² if steps shrink. An array stays right if a pass is broken."""
 
     def mean(self) -> Floats:
         mean = self.lag * (-1 / max(self.clock[0], 1))
@@ -37,15 +37,20 @@ class Form(Protocol):
 
     order: Any
     """The examples that a pass visits."""
+    rate: float
+    """The step size that suits the features."""
 
     def first(self, weights: Any) -> Floats:
         """Lay out the first weights: None, a number, or those of the feature map."""
 
-    def sweep(self, state: State, rate: float, shuffle: bool, average: bool) -> int:
-        """Correct each mistake in turn, and count them."""
+    def sweep(self, state: State, rate: float, average: bool, passes: int = 1) -> list[int]:
+        """Make one pass, or up to `passes` if none is clean; return the mistakes of each."""
 
     def break_ties(self, state: State, rate: float, average: bool) -> int:
         """Correct the examples whose true output only ties with another, and count them."""
+
+    def raw(self, weights: Floats) -> Floats:
+        """Turn the state's weights into the user's units, which the methods below take."""
 
     def measure(self, weights: Floats) -> Measure:
         """Say whether the weights separate the data, and by how much."""

@@ -36,17 +36,19 @@ def arrays(rows: Matrix) -> Arrays:
 @compiled(reorder=True)
 def correct(
     values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
-    table: Floats, lag: Floats, now: float, steps: Floats, errors: Floats, live: Ints,
+    table: Floats, lag: Floats, now: float, steps: Floats, mistakes: Ints, live: Ints,
     rate: float, activation: int,
-) -> int:  # fmt: skip
-    """Do w ← w + η·(wanted - activation(w·x))·x for each row and live unit; count the updates.
+) -> None:  # fmt: skip
+    """Do w ← w + η·(wanted - activation(w·x))·x for each row and live unit.
 
     A unit wants the rows that bear its number. The dual form gives `steps`, to be filled in;
-    the primal gives `lag` if it averages. `errors` gains each unit's squared errors.
+    the primal gives `lag` if it averages. `order` may hold several passes end to end, and
+    `mistakes` counts the updates of each pass and unit.
     """
-    dual, bias, updates = len(steps) > 0, table.shape[1] - 1, 0
+    dual, bias = len(steps) > 0, table.shape[1] - 1
+    fetching = not dual and _distant(values, order)
     for place in range(len(order)):
-        if not dual:
+        if fetching:
             _fetch(values, starts, indices, order, place, labels, shares)
         i = order[place]
         for unit in live:
@@ -60,21 +62,20 @@ def correct(
                 elif len(lag):
                     late = step * (now + place)
                     _add(values, starts, indices, i, lag, unit, late, late)
-                errors[unit] += error * error
-                updates += 1
-    return updates
+                mistakes[place * len(mistakes) // len(order), unit] += 1
 
 
 @compiled(reorder=True)
 def correct_jointly(
     values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
-    table: Floats, lag: Floats, now: float, steps: Floats, errors: Floats, live: Ints,
+    table: Floats, lag: Floats, now: float, steps: Floats, mistakes: Ints, live: Ints,
     rate: float, activation: int,
-) -> int:  # fmt: skip
+) -> None:  # fmt: skip
     """Do as `correct` with one problem for all classes: raise the true one, lower the winner."""
-    dual, bias, updates = len(steps) > 0, table.shape[1] - 1, 0
+    dual, bias = len(steps) > 0, table.shape[1] - 1
+    fetching = not dual and _distant(values, order)
     for place in range(len(order)):
-        if not dual:
+        if fetching:
             _fetch(values, starts, indices, order, place, labels, shares)
         i, own, best, rival = order[place], 0.0, -np.inf, 0
         for unit in range(len(table)):
@@ -84,7 +85,7 @@ def correct_jointly(
             elif product + table[unit, bias] > best:
                 best, rival = product + table[unit, bias], unit
         if best > own or (best == own and (rival < labels[i] or activation == STRICT_STEP)):
-            updates += 1
+            mistakes[place * len(mistakes) // len(order), rival] += 1
             for unit, step in ((labels[i], rate * shares[i]), (rival, -rate * shares[i])):
                 _add(values, starts, indices, i, table, unit, step, step)
                 if dual:
@@ -92,7 +93,6 @@ def correct_jointly(
                 elif len(lag):
                     late = step * (now + place)
                     _add(values, starts, indices, i, lag, unit, late, late)
-    return updates
 
 
 @compiled(reorder=True)
@@ -156,35 +156,36 @@ def fingerprints(values: Any, starts: Any, indices: Any, keys: Any) -> None:
 
 
 @compiled
-def shuffled(order: Ints, seed: int) -> Ints:
-    """Permute by Fisher and Yates. A NumPy generator takes longer to make than a small pass."""
-    result, state = np.empty(len(order), np.int64), _stir(np.uint64(seed))
-    for place in range(len(order)):
-        state += _MIX
-        other = int((_stir(state) >> np.uint64(11)) * 2.0**-53 * (place + 1))
-        result[place] = result[other]
-        result[other] = order[place]
+def shuffled(order: Ints, seed: int, passes: int) -> Ints:
+    """Permute for each pass, by Fisher and Yates. Making a NumPy generator would take longer."""
+    result = np.empty(passes * len(order), np.int64)
+    for first in range(0, len(result), len(order)):
+        state = _stir(np.uint64(seed + first))
+        for place in range(len(order)):
+            state += _MIX
+            other = first + int(int(_stir(state) >> np.uint64(11)) * 2.0**-53 * (place + 1))
+            result[first + place] = result[other]
+            result[other] = order[place]
     return result
 
 
-@compiled
+@compiled(lean=True)
 def _error(score: float, wanted: bool, activation: int) -> float:
     """Return wanted - activation(score). The steps give 0 or 1, and the others -1 to 1."""
-    if activation <= STRICT_STEP:
-        signed = score if wanted else -score
-        if signed > 0 or (signed == 0 and not wanted and activation == STEP):
-            return 0.0
-        return 1.0 if wanted else -1.0
+    if activation == STEP:
+        return 1.0 * wanted - 1.0 * (score > 0)
+    if activation == STRICT_STEP:
+        return 1.0 * (wanted and score <= 0) - 1.0 * (not wanted and score >= 0)
     if activation == RAMP:
         score = min(max(score, -1.0), 1.0)
     elif activation == SIGMOID:
-        return (1.0 if wanted else 0.0) - 1 / (1 + math.exp(-score))
+        return 1.0 * wanted - 1 / (1 + math.exp(-score))
     elif activation == TANH:
         score = math.tanh(score)
-    return (1.0 if wanted else -1.0) - score
+    return 2.0 * wanted - 1 - score
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, lean=True)
 def _dot(values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: int) -> float:
     total = 0.0
     if values.ndim == 2:
@@ -196,7 +197,7 @@ def _dot(values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: in
     return total
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, lean=True)
 def _add(
     values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: int, step: float,
     bias_step: float,
@@ -210,11 +211,18 @@ def _add(
     table[unit, table.shape[1] - 1] += bias_step
 
 
-@compiled
+@compiled(lean=True)
+def _distant(values: Any, order: Ints) -> bool:
+    """Say whether rows are slow to arrive: they outgrow the caches, or come shuffled."""
+    near = min(len(order) - 1, _AHEAD)
+    return values.size > (2**20 if order[near] - order[0] == near else 2**16)
+
+
+@compiled(lean=True)
 def _fetch(
     values: Any, starts: Any, indices: Any, order: Ints, place: int, labels: Ints, shares: Floats
 ) -> None:
-    """Ask memory for a row that comes soon. In a shuffled order the processor cannot guess it."""
+    """Ask memory for a row that comes soon."""
     i = order[min(place + _AHEAD, len(order) - 1)]
     _prefetch(labels, i)
     _prefetch(shares, i)

@@ -20,8 +20,8 @@ from margem_perceptron.outputs import Outputs
 from margem_perceptron.perceptron import Rosenblatt
 from margem_perceptron.systems import DualSystem, System
 
-_BRIEF_WORK, _LONG_WORK = 5e6, 5e8
-_IDLE_ROUNDS = 30
+_BRIEF_WORK, _LONG_WORK = 5e6, 3e8
+_QUIET_ROUNDS = 10
 
 
 class MarginSearch(Rosenblatt):
@@ -46,7 +46,8 @@ class MarginSearch(Rosenblatt):
     solvable: np.ndarray = working()
     """For each unit, whether few enough rows bind for the exact step."""
     cache: Any = working()
-    idle: int = working(0)
+    quiet: int = working(0)
+    """The rounds since any bound moved."""
     alongside: tuple[int, bool] = working((0, False))
     """The perceptron's passes, and whether it has ended."""
 
@@ -68,7 +69,8 @@ class MarginSearch(Rosenblatt):
 
     def start(self, problem: Problem) -> None:
         super().start(problem)
-        form, first = self.held(problem)["form"], self.state[0]
+        form = self.form(problem)
+        first = form.raw(self.state[0])
         if isinstance(form, Outputs):
             from margem_perceptron import rivals
 
@@ -101,16 +103,20 @@ class MarginSearch(Rosenblatt):
         if reached.min() <= 0 and not self.alongside[1]:
             self._run_alongside(problem, report)
         moved = not np.allclose(before, self.bounds.clip(0), rtol=self.tol / 10, atol=0)
-        self.idle = 0 if moved else self.idle + 1
-        stalled = self.idle >= _IDLE_ROUNDS or report.passes + 1 >= MOST_PASSES
+        self.quiet = 0 if moved else self.quiet + 1
+        stalled = self.quiet >= _QUIET_ROUNDS or report.passes + 1 >= MOST_PASSES
         stalled &= self.max_passes is None
         report.separated, report.margin = bool(reached.min() > 0), _finite(reached.min())
         if most.min() > 0:
             report.details["margin_ceiling"] = _finite(most.min())
         if not report.separated:
             if self.alongside[1] and (stalled or most.min() == 0):
-                proof = "no weights separate" if most.min() == 0 else "found none that separate"
-                report.reason = f"the data was not separated: {proof} it"
+                proof = (
+                    "it has no margin above rounding error"
+                    if most.min() == 0
+                    else "found no margin"
+                )
+                report.reason = f"the data was not separated: {proof}"
         elif stalled or self.satisfied(*self.bounds.T).all():
             report.mistakes = 0
             self.conclude(report, reached.min(), bool((reached >= (1 - self.tol) * most).all()))
@@ -123,10 +129,13 @@ class MarginSearch(Rosenblatt):
                 np.inf,
             )
             return 0
+        if not system.shares.any():  # No rival is known yet.
+            self._offer(problem, unit, trial)
+            return 0
         reached, _, most = self.bounds[unit]
         target = self.target(*self.bounds[unit])
         work = _BRIEF_WORK if self.solvable[unit] else _LONG_WORK
-        updates, clean = system.correct(problem, trial, target, self.step_size(problem), work)
+        updates, clean = system.correct(problem, trial, target, float(self.rate or 1.0), work)
         if not clean and self.solvable[unit]:
             found = ceiling.widest(problem, system, trial)
             self.solvable[unit] = found is not None
@@ -153,7 +162,7 @@ class MarginSearch(Rosenblatt):
 
             weights = problem.feasible(vector[:-1])
             vector[:] = rivals.vector_of(problem, weights)
-            new = outputs.nearest(problem, weights, self.held(problem)["form"].order).differences
+            new = outputs.nearest(problem, weights, self.form(problem).order).differences
             self.cache = tuple(rivals.merged(problem, sparse.Rows(*self.cache), new, weights))
             leads, length = outputs.leads(new, weights), float(np.linalg.norm(vector[:-1]))
         lead = leads.min(initial=math.inf)
@@ -162,6 +171,8 @@ class MarginSearch(Rosenblatt):
             self.best[unit], self.bounds[unit, 0] = vector, margin
             if self.cache is None and margin > 0:  # As in an SVM, the nearest rows score ±1.
                 self.best[unit] /= lead
+            if self.bounds[unit, 2] == 0 < margin:  # It was too thin for the exact step to see.
+                self.bounds[unit, 2], self.solvable[unit] = np.inf, False
             if margin > self.bounds[unit, 1]:
                 self.bounds[unit, 1] = self.bounds[unit, 2]
 
@@ -169,14 +180,14 @@ class MarginSearch(Rosenblatt):
         """Make a few passes of the perceptron. If it separates the data, go on from there."""
         own = Report(passes=self.alongside[0], updates=report.updates)
         for _ in range(5 if self.cache is None else 1):
-            self.make_pass(problem, own, may_stall=True)
+            self.make_passes(problem, own, 1, may_stall=True)
             own.passes += 1
             self.alongside = own.passes, own.converged or bool(own.reason)
             if self.alongside[1]:
                 break
         report.updates, report.mistakes = own.updates, own.mistakes
         for unit in np.flatnonzero(self.bounds[:, 0] <= 0).tolist() if own.converged else ():
-            found = self.result()
+            found = self.result(problem)
             self.trial[unit] = found[unit] if self.cache is None else np.append(found, 1.0)
             self._offer(problem, unit, self.trial[unit])
 
@@ -185,7 +196,7 @@ class MarginSearch(Rosenblatt):
             report.margin = None
             return super().finish(problem, report)
         weights = self.best.copy() if self.cache is None else self.best[0, :-1].copy()
-        self.keep(self.held(problem)["form"], weights)
+        self.keep(self.form(problem), weights)
 
 
 def _finite(margin: float) -> float | None:

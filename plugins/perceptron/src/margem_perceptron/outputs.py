@@ -23,18 +23,39 @@ class Outputs:
     Unless `strict`, a true output that the oracle returns is right even if others tie with it.
     """
 
-    def __init__(self, problem: Problem, rescale: bool, loss: bool, strict: bool) -> None:
-        self.problem, self.loss, self.strict = problem, loss, strict
+    def __init__(
+        self,
+        problem: Problem,
+        shuffle: bool,
+        rescale: bool,
+        loss: bool = False,
+        strict: bool = True,
+    ) -> None:
+        self.problem, self.shuffle, self.loss, self.strict = problem, shuffle, loss, strict
+        self.shrinking = False
         self.order = np.flatnonzero(problem.example_weights)
         self.steps = _steps(problem, self.order) if rescale else None
+        standard = 1 / (2 + problem.size / problem.features.channels)
+        self.rate = problem.features.natural_rate(problem) if self.steps is None else standard
+
+    def adapt(self) -> None:
+        """Where constraints give the weights a length r, take steps of r/√(Σ‖d‖²).
+
+        A constant step could be far too small to arrive, or too large ever to settle.
+        """
+        problem = self.problem
+        if problem.constraints:
+            start = problem.feasible(problem.features.natural_start(problem))
+            if length := math.sqrt(np.sum(start**2 / (1 if self.steps is None else self.steps))):
+                self.rate, self.shrinking = length, True
 
     def first(self, weights: Any) -> Floats:
         return self.problem.feasible(weights)
 
-    def sweep(self, state: State, rate: float, shuffle: bool, average: bool) -> int:
+    def sweep(self, state: State, rate: float, average: bool, passes: int = 1) -> list[int]:
         problem, loss, (current, _, clock) = self.problem, self.loss, state
         rates, mistakes, now = (rate * problem.example_weights).tolist(), 0, float(clock[0])
-        order = problem.random(int(now)).permutation(self.order) if shuffle else self.order
+        order = problem.random(int(now)).permutation(self.order) if self.shuffle else self.order
         # The thesis corrects only where w·d < 0, so its plain form leaves ties to the end.
         patient = self.strict and not (average or loss)
         try:
@@ -46,7 +67,7 @@ class Outputs:
                 now += 1.0
         finally:
             clock[0] = now
-        return mistakes
+        return [mistakes]
 
     def break_ties(self, state: State, rate: float, average: bool) -> int:
         if not self.strict:
@@ -61,7 +82,11 @@ class Outputs:
 
     def correct(self, state: State, index: Ints, value: Floats, rate: float, now: float) -> None:
         """Move by a difference, within the constraints."""
-        current, lag, _ = state
+        current, lag, clock = state
+        if self.shrinking:
+            index, value = sparse.merged(index, value)
+            clock[1] += value @ (value if self.steps is None else value * self.steps[index])
+            rate /= math.sqrt(clock[1]) or 1.0
         if self.steps is not None:
             value = value * self.steps[index]
         if not (limits := self.problem.constraints):
@@ -73,6 +98,9 @@ class Outputs:
             limits.project(moved, self.steps)
             lag += now * (moved - current)
             current[:] = moved
+
+    def raw(self, weights: Floats) -> Floats:
+        return weights
 
     def measure(self, weights: Floats) -> Measure:
         problem = self.problem

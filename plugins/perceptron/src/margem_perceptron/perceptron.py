@@ -19,8 +19,8 @@ class Rosenblatt(Corrector):
 
     rate: float | None = setting(
         None,
-        "The size of a correction. None takes the features' own, usually 1, and lets it shrink "
-        "from pass to pass where constraints fix the scale of the weights.",
+        "The size of a correction. None takes the features' own, usually 1, or, where "
+        "constraints fix the scale of the weights, a step that starts at that scale and shrinks.",
         above=0,
     )
     multiclass: str = setting(
@@ -29,46 +29,61 @@ class Rosenblatt(Corrector):
         choices=("ovr", "joint"),
     )
 
-    record: tuple[float, int] = working((math.inf, 0))
-    """The fewest mistakes of a pass, and the passes since."""
+    fewest: float = working(math.inf)
+    """The lowest count of mistakes in a pass."""
+    idle: int = working(0)
+    """The passes since that low."""
+    patience: int = working(5)
 
     def joint(self) -> bool:
         return self.multiclass == "joint"
 
     def step_size(self, problem: Problem) -> float:
-        return float(self.rate or problem.features.natural_rate(problem))
+        return float(self.rate or self.form(problem).rate)
 
     def proceed(self, problem: Problem) -> None:
         super().proceed(problem)
-        self.record = math.inf, 0
+        form = self.form(problem)
+        if self.rate is None and isinstance(form, Outputs) and "random" not in problem.capabilities:
+            form.adapt()
+        self.fewest, self.idle = math.inf, 0
 
     def step(self, problem: Problem, report: Report) -> None:
-        self.make_pass(problem, report, may_stall=self.max_passes is None)
+        most = min(getattr(problem, "stride", 1), MOST_PASSES)
+        if self.max_passes is None:  # Go no further than the first pass that could stall.
+            most = min(most, self.patience - self.idle, MOST_PASSES - report.passes)
+        self.make_passes(problem, report, max(1, int(most)), may_stall=self.max_passes is None)
 
-    def make_pass(self, problem: Problem, report: Report, may_stall: bool) -> None:
-        form, state = self.held(problem)["form"], State(*self.state)
+    def make_passes(self, problem: Problem, report: Report, most: int, may_stall: bool) -> None:
+        form, state = self.form(problem), State(*self.state)
         rate, average = self.step_size(problem), bool(self.average)
-        if self.rate is None and isinstance(form, Outputs) and problem.constraints:
-            rate /= math.sqrt(1 + state.clock[0] / len(form.order))
-        mistakes = form.sweep(state, rate, self.shuffle, average)
-        mistakes = mistakes or form.break_ties(state, rate, average)
-        report.mistakes, report.updates = mistakes, (report.updates or 0) + mistakes
+        *earlier, last = form.sweep(state, rate, average, most)
+        report.mistakes = last = last or form.break_ties(state, rate, average)
+        report.updates = (report.updates or 0) + sum(earlier) + last
         report.separated, report.margin = False, None
-        if not mistakes:
-            self._settle(form, state, report)
-        elif may_stall and self._stalled(form, mistakes, report.passes + 1):
+        for mistakes in earlier:
+            self._note(mistakes, len(form.order))
+            report.passes += 1
+            report.curve.append(
+                {"passes": report.passes, "seconds": report.seconds, "mistakes": mistakes}
+            )
+        if not last:
+            return self._settle(problem, report)
+        self._note(last, len(form.order))
+        if may_stall and (self.idle >= self.patience or report.passes + 1 >= MOST_PASSES):
             report.reason = "the mistakes stopped falling"
 
     def finish(self, problem: Problem, report: Report) -> None:
-        form, weights = self.held(problem)["form"], self.result()
+        form, weights = self.form(problem), self.result(problem)
         if not (report.converged or problem.hurried or isinstance(form, Outputs)):
             report.separated, report.margin = form.measure(weights)
         self.keep(form, weights)
         self.explain(report)
 
-    def result(self) -> Floats:
+    def result(self, problem: Problem) -> Floats:
         state = State(*self.state)
-        return state.mean() if self.average else state.current.copy()
+        weights = state.mean() if self.average else state.current.copy()
+        return self.form(problem).raw(weights)
 
     def explain(self, report: Report) -> None:
         """Where training has ended with mistakes, say so in the reason."""
@@ -78,15 +93,16 @@ class Rosenblatt(Corrector):
             outcome = "" if report.separated else "; the data was not separated"
             report.reason = report.reason.partition(";")[0] + outcome
 
-    def _settle(self, form: Form, state: State, report: Report) -> None:
+    def _settle(self, problem: Problem, report: Report) -> None:
         """After a clean pass, bring the mean to separate the data too.
 
         More passes would change nothing but the clock, which draws the mean to the current
         weights; so double the clock in their place. One pass, as of `partial_fit`, proves too
         little for that.
         """
+        form, state = self.form(problem), State(*self.state)
         for _ in range(32):
-            report.separated, report.margin = form.measure(self.result())
+            report.separated, report.margin = form.measure(self.result(problem))
             if report.separated or not (report.passes and self.average):
                 break
             state.clock[0] *= 2
@@ -94,15 +110,12 @@ class Rosenblatt(Corrector):
         if not report.converged and report.passes:
             report.reason = "the mistakes stopped, but ties within rounding error remain"
 
-    def _stalled(self, form: Form, mistakes: int, passes: int) -> bool:
+    def _note(self, mistakes: int, count: int) -> None:
         """Wait for a new low of mistakes: briefly on noisy data, long on nearly separated data."""
-        fewest, idle = self.record
-        self.record = fewest, idle = (
-            (mistakes, 0) if mistakes < 0.95 * fewest else (fewest, idle + 1)
-        )
-        count = len(form.order)
-        patience = max(5, 500 / mistakes, min(0.1 * (count / mistakes) ** 2, 2e5 / count))
-        return idle >= patience or passes >= MOST_PASSES
+        self.idle += 1
+        if mistakes < 0.9 * self.fewest:
+            patience = max(5, 500 / mistakes, min(0.1 * (count / mistakes) ** 2, 2e5 / count))
+            self.fewest, self.idle, self.patience = mistakes, 0, int(patience)
 
 
 class Perceptron(Rosenblatt):
@@ -117,4 +130,4 @@ class Perceptron(Rosenblatt):
         return self.gives - ({"dual"} if self.loss_augmented else set())
 
     def through_oracle(self, problem: Problem) -> Form:
-        return Outputs(problem, self.rescales(), self.loss_augmented, strict=True)
+        return Outputs(problem, self.shuffle, self.rescales(), self.loss_augmented)

@@ -1,10 +1,9 @@
 """The perceptron's pass over labelled rows (Coelho 2015, §1.1), in primal form.
 
 There is one unit for two classes, and otherwise one for each. The state is a table with a row
-of weights for each unit, ending in its bias, always in the user's own units.
+of weights for each unit, ending in its bias.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -15,11 +14,16 @@ from margem_perceptron import loops, scaling
 from margem_perceptron.form import Measure, State
 
 _WORK_PER_CALL = 10**8
+_VISITS_AT_ONCE = 16384
 _NONE = np.empty((0, 0))
 
 
 class Labelled:
     """What the primal and dual forms share: the labels, the order, and the margin."""
+
+    rate = 1.0
+    most_passes = 1
+    """How many passes one call of the loop may hold."""
 
     def __init__(self, problem: Problem, samples: Samples, joint: bool, shuffle: bool) -> None:
         self.problem, self.rows, self.classes = problem, samples.rows, samples.n_classes
@@ -29,8 +33,8 @@ class Labelled:
         self.order, self.shares = np.flatnonzero(samples.weights), samples.weights
         self.live, self.activation = np.arange(self.units), loops.STEP
         self.loop = loops.correct_jointly if self.joint else loops.correct
+        self.seed = int(problem.random().integers(2**62)) if shuffle else None
         if shuffle:
-            self.seed = int(problem.random().integers(2**62))
             self._merge(samples)
 
     def _merge(self, samples: Samples) -> None:
@@ -49,19 +53,29 @@ class Labelled:
         self.order, self.shares = np.minimum.reduceat(order, firsts), np.zeros(len(self.shares))
         self.shares[self.order] = np.add.reduceat(samples.weights[order], firsts)
 
-    def sweep(self, state: State, rate: float, shuffle: bool, average: bool) -> int:
-        order = self.order
-        if shuffle:
-            order = loops.shuffled(order, self.seed + int(state.clock[0]) % 2**62)
-        errors = np.zeros(self.units)
-        updates = self.visit(state, order, average, errors, self.live, rate, self.activation)
-        if not errors.all() and self.activation == loops.STEP:
-            self.live = np.flatnonzero(errors)  # A unit that made no mistake will make none.
-        return updates
+    def sweep(self, state: State, rate: float, average: bool, passes: int = 1) -> list[int]:
+        passes, count, began = min(passes, self.most_passes), len(self.order), state.clock[0]
+        if self.seed is not None:
+            order = loops.shuffled(self.order, self.seed + int(began) % 2**61, passes)
+        else:
+            order = np.tile(self.order, passes) if passes > 1 else self.order
+        mistakes = np.zeros((passes, self.units), np.int64)
+        self.visit(state, order, average, mistakes, self.live, rate, self.activation)
+        if self.activation == loops.STEP:  # A unit that made no mistake will make none.
+            self.live = mistakes[-1].nonzero()[0]
+        totals = mistakes.sum(axis=1).tolist()
+        if 0 in totals:
+            del totals[totals.index(0) + 1 :]
+            state.clock[0] = began + count * len(totals)
+        return totals
 
     def break_ties(self, state: State, rate: float, average: bool) -> int:
-        self.live, errors = np.arange(self.units), np.zeros(self.units)
-        return self.visit(state, self.order, average, errors, self.live, rate, loops.STRICT_STEP)
+        self.live, mistakes = np.arange(self.units), np.zeros((1, self.units), np.int64)
+        self.visit(state, self.order, average, mistakes, self.live, rate, loops.STRICT_STEP)
+        return int(mistakes.sum())
+
+    def raw(self, weights: Floats) -> Floats:
+        return weights
 
     def measure(self, weights: Floats) -> Measure:
         scores, products = self.scores(weights), self.products(weights)
@@ -83,7 +97,7 @@ class Labelled:
         """+1 where a unit wants a row, and -1 where it does not."""
         return 2.0 * (self.labels == np.arange(self.units)[:, None]) - 1
 
-    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> int:
+    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
         """Run the loop over `order`, with `rule` as its last arguments."""
         raise NotImplementedError
 
@@ -105,8 +119,12 @@ class Primal(Labelled):
 
     def __init__(self, problem: Problem, joint: bool, shuffle: bool) -> None:
         super().__init__(problem, problem.samples, joint, shuffle)
-        self.raw = self.arrays = loops.arrays(self.rows)
+        self.given = self.arrays = loops.arrays(self.rows)
         self.seen = self.rows
+        # A call must be short enough for Ctrl-C and the time limit.
+        work = self.units * (20 + self.given[0].size // len(self.labels))
+        self.chunk = 1 + _WORK_PER_CALL // work
+        self.most_passes = max(1, min(self.chunk, _VISITS_AT_ONCE) // len(self.order))
         self.scaling: scaling.Scaling | None = None
 
     def rescale(self, earlier: tuple[Matrix, Floats] | None) -> tuple[Matrix, Floats]:
@@ -124,37 +142,31 @@ class Primal(Labelled):
 
     def first(self, weights: Any) -> Floats:
         if np.ndim(weights) == 0:
-            return np.full((self.units, self.rows.shape[1] + 1), weights or 0.0, float)
+            return self.scaled(np.full((self.units, self.rows.shape[1] + 1), weights or 0.0, float))
         table = np.reshape(weights, (-1, self.classes)).T
-        return np.array(table[1:] - table[:1] if self.units == 1 else table, float, order="C")
+        table = table[1:] - table[:1] if self.units == 1 else table
+        return self.scaled(np.array(table, float, order="C"))
 
-    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> int:
-        (current, lag, clock), updates = state, 0
-        if self.scaling:
-            current, lag = self.scaling.from_raw(current), self.scaling.from_raw(lag)
-        try:
-            for chunk in self._chunks(order):
-                updates += self.loop(
-                    *self.arrays, chunk, self.labels, self.shares,
-                    current, lag if average else _NONE, clock[0], _NONE, *rule,
-                )  # fmt: skip
-                clock[0] += len(chunk)
-        finally:
-            if self.scaling:
-                state.current[:], state.lag[:] = map(self.scaling.to_raw, (current, lag))
-        return updates
+    def scaled(self, weights: Floats) -> Floats:
+        return self.scaling.from_raw(weights) if self.scaling else weights
 
-    def _chunks(self, order: Ints) -> Iterator[Ints]:
-        """Cut a pass into calls short enough for Ctrl-C and the time limit."""
-        size = 1 + _WORK_PER_CALL // (self.units * (20 + self.raw[0].size // len(self.labels)))
-        for start in range(0, len(order), size):
-            if start:
-                self.problem.count_calls(0)
-            yield order[start : start + size]
+    def raw(self, weights: Floats) -> Floats:
+        return self.scaling.to_raw(weights) if self.scaling else weights
+
+    def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
+        current, lag, clock = state
+        for start in range(0, len(order), self.chunk):
+            self.problem.count_calls(0)
+            chunk = order[start : start + self.chunk]
+            self.loop(
+                *self.arrays, chunk, self.labels, self.shares,
+                current, lag if average else _NONE, clock[0], _NONE, *rule,
+            )  # fmt: skip
+            clock[0] += len(chunk)
 
     def scores(self, weights: Floats) -> Floats:
         table = np.empty((len(weights), len(self.labels)))
-        loops.scores(*self.raw, weights, table)
+        loops.scores(*self.given, weights, table)
         return table
 
     def products(self, weights: Floats) -> Floats:

@@ -22,6 +22,9 @@ _WORKING_SET = 2048
 class System:
     """Rows given by their features."""
 
+    resolution = 1e-10
+    """A margin this small beside the rows' length cannot be told from none."""
+
     def __init__(
         self, rows: Matrix, order: Ints, signs: Any, extras: Floats, shares: Any, biased: bool
     ) -> None:
@@ -88,6 +91,8 @@ class System:
 
 class DualSystem(System):
     """Labelled rows seen through a kernel; w is given by a coefficient for each row."""
+
+    resolution = 1e-6
 
     def __init__(self, form: Dual, signs: Floats) -> None:
         self.form = form

@@ -30,7 +30,7 @@ class ZeroMargin(Rosenblatt):
     """The same at the hits."""
 
     def through_oracle(self, problem: Problem) -> Form:
-        return Outputs(problem, self.rescales(), loss=False, strict=False)
+        return Outputs(problem, self.shuffle, self.rescales(), strict=False)
 
     def proceed(self, problem: Problem) -> None:
         super().proceed(problem)
@@ -43,7 +43,7 @@ class ZeroMargin(Rosenblatt):
     def step(self, problem: Problem, report: Report) -> None:
         if "random" not in problem.capabilities:
             return super().step(problem, report)
-        form, state = self.held(problem)["form"], State(*self.state)
+        form, state = self.form(problem), State(*self.state)
         random, rate = problem.random(self.drawn[0]), self.step_size(problem)
         report.mistakes = 0
         for number in (random.permutation(form.order) if self.shuffle else form.order).tolist():
@@ -69,7 +69,7 @@ class ZeroMargin(Rosenblatt):
             return super().finish(problem, report)
         draws, hits = self.drawn[0], self.hit[0]
         count, total = (self.hit if hits else self.drawn)[:2]
-        self.keep(self.held(problem)["form"], total / count if count else self.state[0].copy())
+        self.keep(self.form(problem), total / count if count else self.state[0].copy())
         report.details |= {
             "draws": draws,
             "hits": hits,
