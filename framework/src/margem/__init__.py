@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from margem.arrays import Sparse as Sparse
     from margem.builtin.functions import from_functions as from_functions
     from margem.compiling import compiled as compiled
+    from margem.compiling import prefetch as prefetch
     from margem.component import Component as Component
     from margem.component import learned as learned
     from margem.component import setting as setting
@@ -57,7 +58,7 @@ else:
         {
             "arrays": "Floats Ints Matrix Sparse",
             "builtin.functions": "from_functions",
-            "compiling": "compiled",
+            "compiling": "compiled prefetch",
             "component": "Component learned setting working",
             "constraints": "Constraints",
             "errors": "CompositionError ConvergenceWarning InputError MargemError ModelFileError"

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 import numba
+from llvmlite import ir
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,17 +36,32 @@ class _ForgivingCache(FunctionCache):
 def compiled(function: Function, /) -> Function: ...
 @overload
 def compiled(
-    *, reorder: bool = ..., inline: bool = ..., lean: bool = ...
+    *,
+    reorder: bool = ...,
+    inline: bool = ...,
+    lean: bool = ...,
+    borrows: bool = ...,
+    inner: bool = ...,
 ) -> Callable[[Function], Function]: ...
 def compiled(
-    function: Any = None, /, *, reorder: bool = False, inline: bool = False, lean: bool = False
+    function: Any = None,
+    /,
+    *,
+    reorder: bool = False,
+    inline: bool = False,
+    lean: bool = False,
+    borrows: bool = False,
+    inner: bool = False,
 ) -> Any:
     """Compile a serial loop with numba: cached on disk, and free of the interpreter lock.
 
-    `reorder` lets sums vectorise. `inline` has numba copy a function into its callers, and `lean`
-    has LLVM do so, which compiles sooner; either saves counting references to its arrays.
-    Division by zero gives inf, as in NumPy. Keep a function and those that it calls in one file,
-    since the cache does not see edits to another.
+    - `reorder` lets sums vectorise.
+    - `inline` has numba copy the function into its callers; `lean` has LLVM do so.
+    - `borrows` is for a function that makes no array, and so need not count references.
+    - `inner` is the same for one that only compiled code calls, which compiles sooner.
+
+    Division by zero gives inf, as in NumPy. The cache does not see edits to a callee in another
+    file, so keep callers and callees together, or clear it after such an edit.
     """
 
     def decorate(loop: Any) -> Any:
@@ -54,9 +71,29 @@ def compiled(
             fastmath=_REORDER if reorder else False,
             inline="always" if inline else "never",
             forceinline=lean,
+            no_cfunc_wrapper=True,
+            no_cpython_wrapper=inner,
+            _nrt=not (borrows or inner),
         )(loop)
-        with contextlib.suppress(RuntimeError):  # No folder is writable.
-            dispatcher._cache = _ForgivingCache(loop)
+        if not inner:
+            with contextlib.suppress(RuntimeError):  # No folder is writable.
+                dispatcher._cache = _ForgivingCache(loop)
         return dispatcher
 
     return decorate if function is None else decorate(function)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """In compiled code, start loading the memory at `index` of a flat array. It never faults."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), byte)
+        builder.call(function, [address, word(0), word(3), word(1)])  # Read, keep, data.
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.intp), generate

@@ -82,6 +82,8 @@ class Problem:
         self.oracle_calls = 0
         self.deadline = math.inf
         self.hurried = False
+        self.stride: float = 1
+        """The most passes that the next step may make; it adds the extra ones to the report."""
         if encoded is not None:
             self.encoded = encoded
 

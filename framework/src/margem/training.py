@@ -39,6 +39,7 @@ def train(
     most = max_passes or learner.max_passes or math.inf
     try:
         while not (report.converged or report.reason or report.passes >= most):
+            problem.stride = 1 if validate or checkpoint or run.callback else most - report.passes
             learner.step(problem, report)
             report.passes += 1
             report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
