@@ -9,6 +9,7 @@ import numpy as np
 
 from margem import Floats, InputError, Matrix
 from margem_labels import matrices
+from margem_labels.labelling import is_missing
 
 log = logging.getLogger("margem")
 
@@ -52,7 +53,7 @@ def from_frame(frame: Any, names: Sequence[str], text: Collection[str], guess: b
         if name not in text and (column := _floats(cells)) is not None:
             numbers.append(column)
         elif name in text or guess:
-            words = [str(c) if c is not None and (c == c) is True else "" for c in cells.tolist()]
+            words = ["" if is_missing(cell) else str(cell) for cell in cells.tolist()]
             texts[name] = pl.Series(words, dtype=pl.String)
         else:
             raise InputError(f"the column {name!r} held numbers in training; give numbers")

@@ -37,12 +37,15 @@ def as_labels(y: Any) -> np.ndarray:
 def distinct(labels: np.ndarray) -> np.ndarray:
     """Return the classes in order, refusing missing labels and measurements."""
     if labels.dtype == object:
-        found = _ordered(set(labels.tolist()))
+        try:
+            found = _ordered(set(labels.tolist()))
+        except TypeError as error:
+            raise InputError("y holds sets or lists; for those use the multilabel task") from error
         classes = np.fromiter(found, object, len(found))
     else:
         classes = np.unique(labels)
     for label in classes[: limits.CLASSES].tolist():
-        if label is None or (label == label) is not True:
+        if is_missing(label):
             raise InputError("y has a missing label (None or NaN); label that row or drop it")
         if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
             raise InputError(
@@ -51,6 +54,13 @@ def distinct(labels: np.ndarray) -> np.ndarray:
             )
     limits.check(len(classes), limits.CLASSES, "classes", "Check that these are the labels.")
     return classes
+
+
+def is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas' NA is neither equal nor unequal.
+        return True
 
 
 def numbered(labels: np.ndarray, classes: np.ndarray) -> Ints:

@@ -14,6 +14,7 @@ class LabelFeatures(RowFeatures):
     """A weight vector and a bias for each label that is on, and four weights for each link."""
 
     structure = "label-tree"
+    gives = {"linear", "sites", "a weight vector for each label"}
 
     def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
         rows, parents = self.encode(inputs), inputs[0].tree.parents

@@ -1,6 +1,6 @@
 """The multilabel task."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,14 +36,20 @@ class Multilabel(RowTask):
     """Whether y came as sets, and so predictions go back as sets."""
 
     structure = "label-tree"
-    gives = {"labels"}
     defaults = {
         "features": "labels",
         "loss": "hamming",
         "oracle": "label-tree",
         "learner": "structured-smo",
     }
+    specialists = ("one-vs-rest",)
     packages = {"structured-smo": "margem-svm"}
+
+    def given(self) -> Set[str]:
+        linked = self.links is not None and not (
+            isinstance(self.links, str) and self.links == "none"
+        )
+        return {"labels"} if linked else {"labels", "independent labels"}
 
     @cached_property
     def tree(self) -> Tree:
@@ -185,8 +191,10 @@ class Multilabel(RowTask):
         _ = self.tree
 
     def _pairs(self, outputs: np.ndarray) -> list[tuple[int, int]]:
-        if self.links is None or (isinstance(self.links, str) and self.links in ("none", "tree")):
-            return chow_liu(outputs) if self.links == "tree" else []
+        if "independent labels" in self.given():
+            return []
+        if isinstance(self.links, str) and self.links == "tree":
+            return chow_liu(outputs)
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         try:
             return [(numbers[first], numbers[second]) for first, second in self.links]

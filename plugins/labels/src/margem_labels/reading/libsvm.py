@@ -19,7 +19,9 @@ from margem.tables import Table
 log = logging.getLogger("margem")
 
 _BLOCK = 2**24
-_LINE = re.compile(rb"(?m)^[^:#\r\n]{0,200}?(^|[ \t])(\d+:[-+.\deE]+([ \t]+|$))+(#.*)?$")
+_LINE = re.compile(
+    rb"(?m)^[ \t]*([^\s:#]+[ \t]+)?(qid:\d+ +)?\d+:[^\s:,;]+([ \t]+\d+:|[ \t]*(#|$))"
+)
 _NEWLINE, _SPACE, _HASH, _COMMA, _COLON, _ZERO, _Q, _I, _D = b"\n #,:0qid"
 _MALFORMED, _TOO_LARGE = 1, 2
 
@@ -42,9 +44,7 @@ def content_of(path: Path) -> bytes | None:
         return None
     content = files.read_text(path).encode()
     named = files.suffix(path) in (".svm", ".libsvm", ".svmlight")
-    head = content[: 2**16]
-    start = b"\n".join(line[:2000].rsplit(b" ", len(line) > 2000)[0] for line in head.split(b"\n"))
-    return content if named or _LINE.search(start) else None
+    return content if named or _LINE.search(content, 0, 2**16) else None
 
 
 def parse(path: Path, content: bytes) -> list[Entries]:
@@ -169,9 +169,10 @@ def _scan(
                 at, _ = _copy_word(text, start, values, value_end)
             else:
                 follows = in_row and (label_end == 0 or labels[label_end - 1] != _COMMA)
-                if follows or rows[1, count] or (at < size and text[at] == _COLON):
-                    return _MALFORMED, start, 0, 0, 0, 0
                 at, label_end = _copy_word(text, start, labels, label_end)
+                for place in range(start, at):
+                    if follows or rows[1, count] or text[place] == _COLON:
+                        return _MALFORMED, start, 0, 0, 0, 0
             in_row = True
     return 0, 0, count, entries, label_end, value_end
 
