@@ -79,11 +79,16 @@ class ChainFeatures(FeatureMap):
 
     def scores(self, x: Rows, weights: Floats) -> Floats:
         starts, columns, values, dense = x
-        if dense is None:
-            return rows.scores(starts, columns, values, weights, self.channels, self.width)
-        end = self.width * self.channels
-        table = dense.dot(weights[:end].reshape(self.width, self.channels))
-        return np.concatenate((table.ravel(), weights[end : self.size]))
+        n_tags = self.channels
+        if len(weights) != self.size:
+            raise ValueError("the weights do not fit the features")
+        if dense is not None:
+            end = self.width * n_tags
+            table = dense.dot(weights[:end].reshape(self.width, n_tags))
+            return np.concatenate((table.ravel(), weights[end:]))
+        scores = np.empty((len(starts) - 1) * n_tags + (n_tags + 1) ** 2)
+        rows.score(starts, columns, values, weights, n_tags, scores)
+        return scores
 
     def features(self, x: Rows, parts: Sparse) -> Sparse:
         return rows.features(x[0], x[1], x[2], parts[0], parts[1], self.channels, self.width)

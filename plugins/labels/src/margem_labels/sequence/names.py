@@ -153,7 +153,7 @@ def _extend(keys: Ints, names: Iterable[str]) -> Ints:
     return keys
 
 
-@compiled
+@compiled(borrows=True)
 def _hash(text: np.ndarray, keys: Ints) -> int:
     """Mix in eight bytes at a time, or those before a colon or a zero; return the place reached."""
     at = 0

@@ -6,8 +6,7 @@ sentence, which spares the cache.
 
 import numpy as np
 
-from margem import Ints, compiled, limits
-from margem_labels.sequence.prefetch import prefetch
+from margem import Ints, compiled, limits, prefetch
 
 _AHEAD = 16
 
@@ -45,7 +44,7 @@ class Numbering:
         self.add(keys)
 
 
-@compiled
+@compiled(borrows=True)
 def _number(
     slots: np.ndarray, known: Ints, count: int, keys: Ints, numbers: np.ndarray, grow: bool
 ) -> int:
@@ -65,6 +64,6 @@ def _number(
     return count
 
 
-@compiled
+@compiled(inner=True)
 def _scattered(key: int) -> int:
     return ((key ^ (key >> 29)) * 0x5851F42D4C957F2D) >> 32

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margem import Floats, Ints, Matrix, Sparse, compiled
-from margem_labels.sequence.prefetch import prefetch
+from margem import Floats, Ints, Matrix, Sparse, compiled, prefetch
 
 ONES = np.ones(1)
 """Stands for the values where all are 1."""
@@ -81,38 +80,35 @@ def _kept_starts(starts: Ints, numbers: np.ndarray) -> Ints:
     return kept
 
 
-@compiled
-def scores(
-    starts: Ints, columns: np.ndarray, values: Floats, weights: Floats, n_tags: int, width: int
-) -> Floats:
-    """Score each token with each tag, and then each link. Features are taken four at a time."""
-    length, n_links, step = len(starts) - 1, (n_tags + 1) * (n_tags + 1), int(len(values) > 1)
-    if len(weights) < width * n_tags + n_links:
-        raise ValueError("the weights do not fit the features")
-    result = np.empty(length * n_tags + n_links)
+@compiled(borrows=True)
+def score(
+    starts: Ints, columns: np.ndarray, values: Floats, weights: Floats, n_tags: int, scores: Floats
+) -> None:
+    """Add up the weights of each token's features for each tag; the links' weights follow.
+
+    So that the inner loop is all vector instructions, features go four at a time and the tags
+    run on to a multiple of four. What spills into the next token's scores is overwritten.
+    """
+    length, padded, step = len(starts) - 1, (n_tags + 3) // 4 * 4, int(len(values) > 1)
     for t in range(length):
-        for k in range(starts[min(t + 2, length) if t else 0], starts[min(t + 3, length)]):
-            for tag in range(0, min(n_tags + 7, 40), 8):
-                prefetch(weights, columns[k] * n_tags + tag)
-        total, end = result[t * n_tags :], starts[t + 1]
-        fours = end - (end - starts[t]) % 4
-        for tag in range(n_tags):
+        for ahead in range(starts[min(t + 2, length) if t else 0], starts[min(t + 3, length)]):
+            for tag in (0, min(8, n_tags - 1), min(16, n_tags - 1), n_tags - 1):
+                prefetch(weights, columns[ahead] * n_tags + tag)
+        total, last = scores[t * n_tags :], starts[t + 1] - 1
+        for tag in range(padded):
             total[tag] = 0.0
-        for k in range(starts[t], fours, 4):
-            a, b = weights[columns[k] * n_tags :], weights[columns[k + 1] * n_tags :]
-            c, d = weights[columns[k + 2] * n_tags :], weights[columns[k + 3] * n_tags :]
-            p, q = values[k * step], values[(k + 1) * step]
-            r, s = values[(k + 2) * step], values[(k + 3) * step]
-            for tag in range(n_tags):
+        for h in range(starts[t], last + 1, 4):
+            i, j, k = min(h + 1, last), min(h + 2, last), min(h + 3, last)
+            a, b = weights[columns[h] * n_tags :], weights[columns[i] * n_tags :]
+            c, d = weights[columns[j] * n_tags :], weights[columns[k] * n_tags :]
+            p, q = values[h * step], values[i * step] * (i > h)
+            r, s = values[j * step] * (j > i), values[k * step] * (k > j)
+            for tag in range(padded):
                 total[tag] += (p * a[tag] + q * b[tag]) + (r * c[tag] + s * d[tag])
-        for k in range(fours, end):
-            a, p = weights[columns[k] * n_tags :], values[k * step]
-            for tag in range(n_tags):
-                total[tag] += p * a[tag]
-    total, links = result[length * n_tags :], weights[width * n_tags :]
-    for link in range(n_links):
+    total = scores[length * n_tags :]
+    links = weights[len(weights) - len(total) :]
+    for link in range(len(total)):
         total[link] = links[link]
-    return result
 
 
 @compiled

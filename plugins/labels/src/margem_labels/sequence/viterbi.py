@@ -73,10 +73,7 @@ def _decode(scores: Floats, barriers: Floats, tags: Ints) -> bool:
 
 @compiled
 def _forward(scores: Floats, barriers: Floats, length: int) -> tuple[Floats, Floats]:
-    """Return the table `best`, and the links' scores with -inf for those forbidden.
-
-    Rows are padded with -inf to a multiple of four, and four earlier tags are taken at a time.
-    """
+    """Return the table `best`, and the links' scores with -inf for those forbidden."""
     side = len(barriers)
     edge, padded = side - 1, (side + 2) // 4 * 4
     if len(scores) != length * edge + side * side:
@@ -90,7 +87,15 @@ def _forward(scores: Floats, barriers: Floats, length: int) -> tuple[Floats, Flo
         for b in range(padded):
             steps[a, b] = links[a, b] if a < edge and b < edge else -np.inf
     best = np.empty((length, padded))
-    for t in range(length):
+    _sweep(scores, links, steps, best)
+    return best, links
+
+
+@compiled(inner=True)
+def _sweep(scores: Floats, links: Floats, steps: Floats, best: Floats) -> None:
+    """Fill `best`, four earlier tags at a time. `steps` is `links` padded to fours with -inf."""
+    edge, padded = len(links) - 1, len(steps)
+    for t in range(len(best)):
         now, own = best[t], scores[t * edge :]
         for b in range(padded):
             now[b] = links[edge, b] if t == 0 and b < edge else -np.inf
@@ -103,16 +108,15 @@ def _forward(scores: Floats, barriers: Floats, length: int) -> tuple[Floats, Flo
                 now[b] = _larger(_larger(first, second), now[b])
         for b in range(edge):
             now[b] += own[b]
-    return best, links
 
 
-@compiled
+@compiled(inner=True)
 def _larger(first: float, second: float) -> float:
     """One instruction, which `max` with its care for NaN is not."""
     return first if first > second else second
 
 
-@compiled
+@compiled(borrows=True)
 def _trace(best: Floats, links: Floats, tags: Ints, place: int, following: int) -> bool:
     """Fill in the best tags before `place`, which has the tag `following`, if there are any."""
     for t in range(place - 1, -1, -1):
