@@ -23,7 +23,7 @@ _ACTIVATIONS = {
     "sigmoid": loops.SIGMOID,
     "tanh": loops.TANH,
 }
-_HALVINGS = 6
+_HALVINGS = 10
 
 
 class DeltaRule(Corrector):
@@ -41,7 +41,7 @@ class DeltaRule(Corrector):
         choices=("auto",),
     )
     average: bool = setting(True, "Keep the mean of the weights over the latest pass.")
-    tol: float = setting(1e-4, "The least fall of the error in a pass that counts.", low=0)
+    tol: float = setting(1e-5, "The least fall of the error in a pass that counts.", low=0)
 
     error: float = working(math.inf)
     halvings: int = working(0)
@@ -53,7 +53,10 @@ class DeltaRule(Corrector):
             raise CompositionError("the delta rule needs a weight for each column and a bias")
         form.activation, self.error, self.halvings = _ACTIVATIONS[self.activation], math.inf, 0
         largest = (form.shares[form.order] * (1 + np.abs(form.squares(form.order)))).max()
-        self.held(problem)["stable"] = (4 if self.activation == "sigmoid" else 1) / largest
+        settling = math.sqrt(1 + self.state[2][0] / 10)  # For the later calls of partial_fit.
+        self.held(problem)["stable"] = (
+            (4 if self.activation == "sigmoid" else 1) / largest / settling
+        )
 
     def step(self, problem: Problem, report: Report) -> None:
         held, state, auto = self.held(problem), State(*self.state), self.rate == "auto"

@@ -39,6 +39,8 @@ class Form(Protocol):
     """The examples that a pass visits."""
     rate: float
     """The step size that suits the features."""
+    persistence: int
+    """The least number of mistakes to sit through without progress, before giving up."""
 
     def first(self, weights: Any) -> Floats:
         """Lay out the first weights: None, a number, or those of the feature map."""

@@ -9,11 +9,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from margem import Floats, Ints, Matrix, compiled
+from margem import Floats, Ints, Matrix, compiled, prefetch
 
 STEP, STRICT_STEP, RAMP, SIGMOID, TANH, LINEAR = range(6)
 _AHEAD = 8
@@ -33,7 +30,7 @@ def arrays(rows: Matrix) -> Arrays:
     return values, rows.indptr.astype(np.int64), indices
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, borrows=True)
 def correct(
     values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
     table: Floats, lag: Floats, now: float, steps: Floats, mistakes: Ints, live: Ints,
@@ -56,16 +53,11 @@ def correct(
             error = _error(product + table[unit, bias], labels[i] == unit, activation)
             if error != 0.0:
                 step = rate * shares[i] * error
-                _add(values, starts, indices, i, table, unit, step, step)
-                if dual:
-                    steps[unit, place] = step
-                elif len(lag):
-                    late = step * (now + place)
-                    _add(values, starts, indices, i, lag, unit, late, late)
+                _update(values, starts, indices, i, unit, step, table, lag, now, steps, place)
                 mistakes[place * len(mistakes) // len(order), unit] += 1
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, borrows=True)
 def correct_jointly(
     values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
     table: Floats, lag: Floats, now: float, steps: Floats, mistakes: Ints, live: Ints,
@@ -87,15 +79,10 @@ def correct_jointly(
         if best > own or (best == own and (rival < labels[i] or activation == STRICT_STEP)):
             mistakes[place * len(mistakes) // len(order), rival] += 1
             for unit, step in ((labels[i], rate * shares[i]), (rival, -rate * shares[i])):
-                _add(values, starts, indices, i, table, unit, step, step)
-                if dual:
-                    steps[unit, place] = step
-                elif len(lag):
-                    late = step * (now + place)
-                    _add(values, starts, indices, i, lag, unit, late, late)
+                _update(values, starts, indices, i, unit, step, table, lag, now, steps, place)
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, borrows=True)
 def keep_margin(
     values: Any, starts: Any, indices: Any, dual: bool, order: Ints, terms: Floats,
     table: Floats, steps: Floats, square: float, margin: float, rate: float, reach: float,
@@ -132,7 +119,7 @@ def keep_margin(
     return updates, clean, scale
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, borrows=True)
 def scores(values: Any, starts: Any, indices: Any, table: Floats, out: Floats) -> None:
     """Fill in each unit's score of each row."""
     for i in range(out.shape[1]):
@@ -141,7 +128,7 @@ def scores(values: Any, starts: Any, indices: Any, table: Floats, out: Floats) -
             out[unit, i] = product + table[unit, table.shape[1] - 1]
 
 
-@compiled
+@compiled(borrows=True)
 def fingerprints(values: Any, starts: Any, indices: Any, keys: Any) -> None:
     """Add a hash of each row to its key. It is the same for a dense row and a sparse one."""
     for i in range(len(keys)):
@@ -169,7 +156,19 @@ def shuffled(order: Ints, seed: int, passes: int) -> Ints:
     return result
 
 
-@compiled(lean=True)
+@compiled(reorder=True, lean=True, inner=True)
+def _update(
+    values: Any, starts: Any, indices: Any, i: int, unit: int, step: float,
+    table: Floats, lag: Floats, now: float, steps: Floats, place: int,
+) -> None:  # fmt: skip
+    _add(values, starts, indices, i, table, unit, step, step)
+    if len(steps):
+        steps[unit, place] = step
+    elif len(lag):
+        _add(values, starts, indices, i, lag, unit, step * (now + place), step * (now + place))
+
+
+@compiled(lean=True, inner=True)
 def _error(score: float, wanted: bool, activation: int) -> float:
     """Return wanted - activation(score). The steps give 0 or 1, and the others -1 to 1."""
     if activation == STEP:
@@ -185,7 +184,7 @@ def _error(score: float, wanted: bool, activation: int) -> float:
     return 2.0 * wanted - 1 - score
 
 
-@compiled(reorder=True, lean=True)
+@compiled(reorder=True, lean=True, inner=True)
 def _dot(values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: int) -> float:
     total = 0.0
     if values.ndim == 2:
@@ -197,7 +196,7 @@ def _dot(values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: in
     return total
 
 
-@compiled(reorder=True, lean=True)
+@compiled(reorder=True, lean=True, inner=True)
 def _add(
     values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: int, step: float,
     bias_step: float,
@@ -211,53 +210,38 @@ def _add(
     table[unit, table.shape[1] - 1] += bias_step
 
 
-@compiled(lean=True)
+@compiled(lean=True, inner=True)
 def _distant(values: Any, order: Ints) -> bool:
     """Say whether rows are slow to arrive: they outgrow the caches, or come shuffled."""
     near = min(len(order) - 1, _AHEAD)
     return values.size > (2**20 if order[near] - order[0] == near else 2**16)
 
 
-@compiled(lean=True)
+@compiled(lean=True, inner=True)
 def _fetch(
     values: Any, starts: Any, indices: Any, order: Ints, place: int, labels: Ints, shares: Floats
 ) -> None:
     """Ask memory for a row that comes soon."""
     i = order[min(place + _AHEAD, len(order) - 1)]
-    _prefetch(labels, i)
-    _prefetch(shares, i)
+    prefetch(labels, i)
+    prefetch(shares, i)
     if values.ndim == 2:
         for j in range(0, min(values.shape[1], 128) + 7, 8):
-            _prefetch(values, i * values.shape[1] + j)
+            prefetch(values, i * values.shape[1] + j)
     else:
-        _prefetch(starts, order[min(place + 2 * _AHEAD, len(order) - 1)])
+        prefetch(starts, order[min(place + 2 * _AHEAD, len(order) - 1)])
         for k in range(starts[i], min(starts[i + 1], starts[i] + 128) + 7, 8):
-            _prefetch(values, k)
-            _prefetch(indices, k)
+            prefetch(values, k)
+            prefetch(indices, k)
 
 
-@intrinsic
-def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """A hint that reads nothing, so an offset past the end is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # Read, keep near, data.
-        kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [address.type, *3 * [flags[0].type]])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, *flags])
-
-    return types.void(array, types.int64), generate
-
-
-@compiled(inline=True)
+@compiled(lean=True, inner=True)
 def _hash(value: float, column: Any) -> Any:
     bits = np.float64(value).view(np.uint64)
     return _stir(bits + column * _MIX) if value != 0.0 else np.uint64(0)
 
 
-@compiled(inline=True)
+@compiled(lean=True, inner=True)
 def _stir(bits: Any) -> Any:
     """The finaliser of SplitMix64."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -15,6 +15,8 @@ from margem_perceptron.form import Measure, State
 
 TIE = 1e-10
 """A lead this small, relative to its terms, is rounding error."""
+_BOLDNESS = 10
+"""Good weights often lie several times further from the origin than the first ones."""
 
 
 class Outputs:
@@ -22,6 +24,8 @@ class Outputs:
 
     Unless `strict`, a true output that the oracle returns is right even if others tie with it.
     """
+
+    persistence = 2000
 
     def __init__(
         self,
@@ -39,7 +43,7 @@ class Outputs:
         self.rate = problem.features.natural_rate(problem) if self.steps is None else standard
 
     def adapt(self) -> None:
-        """Where constraints give the weights a length r, take steps of r/√(Σ‖d‖²).
+        """Where constraints give the weights a length r, take steps in proportion to r/√(Σ‖d‖²).
 
         A constant step could be far too small to arrive, or too large ever to settle.
         """
@@ -47,7 +51,7 @@ class Outputs:
         if problem.constraints:
             start = problem.feasible(problem.features.natural_start(problem))
             if length := math.sqrt(np.sum(start**2 / (1 if self.steps is None else self.steps))):
-                self.rate, self.shrinking = length, True
+                self.rate, self.shrinking = _BOLDNESS * length, True
 
     def first(self, weights: Any) -> Floats:
         return self.problem.feasible(weights)
@@ -137,10 +141,8 @@ def nearest(problem: Problem, weights: Floats, numbers: Ints) -> Rivals:
 
 def leads(differences: sparse.Rows, weights: Floats) -> Floats:
     """Return w·d for each row: 0 for a tie, and infinity for an output with the true features."""
-    starts, index, value = differences
-    lengths = np.diff(starts)
-    row, terms = np.arange(len(lengths)).repeat(lengths), weights[index] * value
-    total, size = (np.bincount(row, part, len(lengths)) for part in (terms, np.abs(terms)))
+    total, size = sparse.dots(*differences, weights)
+    lengths = np.diff(differences.starts)
     return np.where(lengths, np.where(np.abs(total) > TIE * size, total, 0.0), np.inf)
 
 

@@ -43,13 +43,14 @@ class Rosenblatt(Corrector):
 
     def proceed(self, problem: Problem) -> None:
         super().proceed(problem)
-        form = self.form(problem)
-        if self.rate is None and isinstance(form, Outputs) and "random" not in problem.capabilities:
+        form, able = self.form(problem), problem.capabilities
+        plain = "linear" in able and "random" not in able
+        if self.rate is None and plain and isinstance(form, Outputs):
             form.adapt()
         self.fewest, self.idle = math.inf, 0
 
     def step(self, problem: Problem, report: Report) -> None:
-        most = min(getattr(problem, "stride", 1), MOST_PASSES)
+        most = min(problem.stride, MOST_PASSES)
         if self.max_passes is None:  # Go no further than the first pass that could stall.
             most = min(most, self.patience - self.idle, MOST_PASSES - report.passes)
         self.make_passes(problem, report, max(1, int(most)), may_stall=self.max_passes is None)
@@ -62,22 +63,22 @@ class Rosenblatt(Corrector):
         report.updates = (report.updates or 0) + sum(earlier) + last
         report.separated, report.margin = False, None
         for mistakes in earlier:
-            self._note(mistakes, len(form.order))
+            self._note(form, mistakes)
             report.passes += 1
             report.curve.append(
                 {"passes": report.passes, "seconds": report.seconds, "mistakes": mistakes}
             )
         if not last:
             return self._settle(problem, report)
-        self._note(last, len(form.order))
+        self._note(form, last)
         if may_stall and (self.idle >= self.patience or report.passes + 1 >= MOST_PASSES):
             report.reason = "the mistakes stopped falling"
 
     def finish(self, problem: Problem, report: Report) -> None:
         form, weights = self.form(problem), self.result(problem)
+        self.keep(form, weights)
         if not (report.converged or problem.hurried or isinstance(form, Outputs)):
             report.separated, report.margin = form.measure(weights)
-        self.keep(form, weights)
         self.explain(report)
 
     def result(self, problem: Problem) -> Floats:
@@ -110,11 +111,13 @@ class Rosenblatt(Corrector):
         if not report.converged and report.passes:
             report.reason = "the mistakes stopped, but ties within rounding error remain"
 
-    def _note(self, mistakes: int, count: int) -> None:
+    def _note(self, form: Form, mistakes: int) -> None:
         """Wait for a new low of mistakes: briefly on noisy data, long on nearly separated data."""
         self.idle += 1
         if mistakes < 0.9 * self.fewest:
-            patience = max(5, 500 / mistakes, min(0.1 * (count / mistakes) ** 2, 2e5 / count))
+            count = len(form.order)
+            nearly = min(0.1 * (count / mistakes) ** 2, 2e5 / count)
+            patience = max(5, form.persistence / mistakes, nearly)
             self.fewest, self.idle, self.patience = mistakes, 0, int(patience)
 
 

@@ -21,7 +21,7 @@ _NONE = np.empty((0, 0))
 class Labelled:
     """What the primal and dual forms share: the labels, the order, and the margin."""
 
-    rate = 1.0
+    rate, persistence = 1.0, 500
     most_passes = 1
     """How many passes one call of the loop may hold."""
 
@@ -79,18 +79,21 @@ class Labelled:
 
     def measure(self, weights: Floats) -> Measure:
         scores, products = self.scores(weights), self.products(weights)
-        squares, counted = products.diagonal(), self.shares > 0
+        squares, unused = products.diagonal(), self.shares == 0
         if self.joint:
-            leads = scores[self.labels, np.arange(len(self.labels))] - scores
-            leads[self.labels, np.arange(len(self.labels))] = np.inf
+            own = self.labels, np.arange(len(self.labels))
+            leads = scores[own] - scores
+            leads[own] = leads[:, unused] = np.inf
             squares = (squares[:, None] + squares - 2 * products)[:, self.labels]
         else:
             leads = scores * self.signs
-            squares = squares[:, None]
-        lengths = np.sqrt(np.where(squares > 0, squares, np.inf))
-        with np.errstate(invalid="ignore"):
-            least = np.nanmin((leads / lengths)[:, counted])
-        return Measure(bool(leads[:, counted].min() > 0), float(least))
+            leads[:, unused] = np.inf
+            leads = leads.min(axis=1)
+        # Weights of no length are at no distance from anything.
+        distances = np.where(np.isinf(leads), np.inf, 0.0)
+        np.divide(leads, np.sqrt(np.abs(squares)), out=distances, where=squares > 0)
+        least = float(distances.min())
+        return Measure(bool(leads.min() > 0), least if least < np.inf else None)
 
     @cached_property
     def signs(self) -> Floats:
