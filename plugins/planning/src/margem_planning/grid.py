@@ -15,8 +15,8 @@ class Grid:
     """A map of H x W cells, each with d values.
 
     `layers` is H x W x d, H x W, or a mapping from names to H x W arrays. An array is kept
-    without a copy, so do not change it afterwards. NaN in any layer, or a masked value, makes
-    the cell a barrier.
+    without a copy, so do not change it afterwards. A NaN, infinite or masked value in any layer
+    makes the cell a barrier.
 
     `categories` marks the layers that hold class codes, as `{layer name: {code: label}}`.
     `spacing` is the (height, width) of a cell, and the width may be one value for each row.

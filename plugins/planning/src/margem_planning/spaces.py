@@ -48,7 +48,7 @@ def of_map(map: Grid | Network, costs: Floats, nodes: bool, signed: bool) -> Spa
     if isinstance(map, Network):
         return _of_network(map, costs, nodes, signed)
     cells, slopes = costs[: map.n_sites].reshape(map.shape), costs[map.n_sites :].tolist()
-    if not (lowest := costs.item(cells.argmin())) > 0:
+    if not (lowest := _least(cells)) > 0:
         lowest = _lowest_cell(np.where(map.blocked, np.inf, cells), signed)
     if not all(math.isfinite(slope) and (signed or slope >= 0) for slope in slopes):
         raise margem.InputError(f"the costs of slopes must be finite and 0 or more, not {slopes}")
@@ -107,13 +107,18 @@ def _unit_steps(moves: int) -> Steps:
     return steps(moves, 1.0, 1.0)
 
 
+def _least(costs: Any) -> float:
+    """`argmin` starts sooner than `min`, but copies an array that is strided or read-only."""
+    return float(costs.item(costs.argmin()) if costs.flags.carray else costs.min())
+
+
 def _lowest_cell(costs: Any, signed: bool) -> float:
     return _lowest(costs, signed, lambda cell: f"cell {divmod(cell, costs.shape[1])}")
 
 
 def _lowest(costs: Any, signed: bool, name: Callable[[int], str]) -> float:
     """Return the least cost, or refuse one that the planner cannot take."""
-    lowest = float(np.minimum.reduce(costs, None)) if costs.size else 0.0
+    lowest = _least(costs) if costs.size else 0.0
     if lowest >= 0 or (signed and lowest > -math.inf):
         return lowest
     fault = f"{name(int(costs.argmin()))} costs {lowest:g}"
@@ -182,7 +187,7 @@ def _turn_name(network: Network, turn: int) -> str:
     return f"edge {network.name(network.turns.heads[turn])} with its turn ({kind})"
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def _turn_costs(costs: Floats, heads: Any, kinds: Any, moves: Floats) -> bool:
     """Fill in the cost of each turn, and say whether all are 0 or more."""
     first_kind, positive = np.uint64(len(costs) - 4), True

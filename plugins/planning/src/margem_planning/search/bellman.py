@@ -19,7 +19,7 @@ from margem_planning.search.graph import Graph, GraphTree, trace
 _SOLVED, _PAUSED = -1, -2
 _LINKS_PER_CALL = 10_000_000
 
-# The columns of the Bellman-Ford tree: neighbours in depth-first order, depth, and two flags.
+# The columns of the Bellman-Ford tree: neighbours in depth-first order, depth, and a flag.
 _NEXT, _PREVIOUS, _DEPTH, _QUEUED = range(4)
 _DETACHED = -1
 
@@ -65,7 +65,7 @@ def _cycle(tree: GraphTree, link: int, kind: type[CycleError]) -> CycleError:
     return kind.of(graph.show(np.append(nodes, head)), graph.edges(links), cost)
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def _recursion(arrays: Any, source: int, order: Any, cursors: Any) -> int:
     """Return a link that closes a cycle, if there is one."""
     starts, heads, costs, labels, parents = arrays
@@ -92,12 +92,13 @@ def _recursion(arrays: Any, source: int, order: Any, cursors: Any) -> int:
     return _SOLVED
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def _bellman_ford(arrays: Any, family: Any, queue: Any, span: Any) -> int:
     """Return a link that closes a negative cycle, if there is one.
 
     When a label falls, those below it in the tree are stale, so they are detached and not
-    scanned until it reaches them again (Tarjan 1981). A cycle shows as soon as it closes.
+    scanned until it reaches them again (Tarjan's subtree disassembly).
+    A cycle shows as soon as it closes.
     """
     starts, heads, costs, labels, parents = arrays
     first, last, work = span[0], span[1], 0
@@ -135,7 +136,7 @@ def _bellman_ford(arrays: Any, family: Any, queue: Any, span: Any) -> int:
     return _SOLVED if first == last else _PAUSED
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _detach(family: Any, node: int, end: int) -> None:
     """Take a node and its descendants, which run up to `end`, out of the tree."""
     before = family[node, _PREVIOUS]
@@ -144,7 +145,7 @@ def _detach(family: Any, node: int, end: int) -> None:
         family[node, _DEPTH], node = _DETACHED, family[node, _NEXT]
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _is_negative(costs: Floats, parents: Any, head: int, node: int, link: int) -> bool:
     """Tell a negative cycle from one like 0.3 - 0.1 - 0.2, which is so only by rounding."""
     total, size = costs[link], abs(costs[link])

@@ -4,14 +4,16 @@ Nodes whose keys fall in the lowest bucket are expanded together, in no order, a
 label improves later is opened again. A search ends when the floor of the lowest bucket passes
 the goal's label, so it is exact at any bucket width and for any admissible heuristic. The width
 only sets the speed: too wide and nodes are expanded many times, too narrow and they wait in the
-heap. This is Dial's algorithm (1969) with the rounds of Δ-stepping (Meyer and Sanders 2003).
+heap. These are Dial's buckets, emptied in rounds as in Δ-stepping.
+
+The searches in `stencil` and `graph` compile this file into themselves: after editing it, clear
+their `__pycache__`.
 """
 
 import bisect
 import math
 import threading
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy import uint64
@@ -43,6 +45,14 @@ _KEPT_BYTES = 128 * 2**20
 _spare = threading.local()
 
 
+class Search(Protocol):
+    def begin(self) -> None:
+        """Clear the labels and marks, and label the source."""
+
+    def advance(self) -> int:
+        """Run the compiled loop, and return why it stopped."""
+
+
 class Frontier:
     """The memory of one search. Fresh pages cost as much as searching them, so it is reused.
 
@@ -62,63 +72,66 @@ class Frontier:
         frontier = vars(_spare).pop("frontier", None) or cls()
         if len(frontier.marks) < nodes:
             frontier.labels, frontier.marks = np.empty(2 * nodes), np.empty(nodes, np.uint8)
-        frontier._reserve(max(moves, 16 * len(frontier.batch)))
+            frontier._reserve(moves)
+        elif len(frontier.found) < moves:
+            frontier._reserve(moves)
         return frontier
 
     def release(self) -> None:
         """Keep this for the thread's next search, unless it is large."""
-        if 17 * (len(self.marks) + len(self.found)) + self.ring.nbytes < _KEPT_BYTES:
+        size = 17 * (len(self.marks) + len(self.found)) + self.ring.nbytes + self.heap.nbytes
+        if size < _KEPT_BYTES:
             _spare.frontier = self
 
-    def search(self, source: int, width: float, begin: Callable[[], Callable[[], int]]) -> float:
-        """Search from a node, and return the key below which every label is final.
+    def run(self, search: Search, source: int, step: float) -> float:
+        """Run a search to its end, and return the key below which every label is final.
 
-        `begin` clears the labels and returns the call that advances the search. A wasteful
-        search starts again with narrower buckets, and at last on the heap alone.
+        Buckets start at a share of a typical `step`. A wasteful search starts again with narrower
+        ones, and at last on the heap alone.
         """
-        for share in (1, 1 / 32, 0):
-            advance = begin()
-            self.state.fill(0)
+        state, step = self.state, min(step, 1 / _NARROWEST)
+        for share in (3 / 4, 1 / 40, 0):
+            search.begin()
+            state.fill(0)
             self.sizes.fill(0)
-            self.state[WIDTH], self.state[PENDING] = max(width * share, _NARROWEST), 1
+            state[WIDTH], state[PENDING] = max(step * share, _NARROWEST), 1
             self.found[0], self.keys[0], self.marks[source] = source, 0.0, OPEN
-            while (status := advance()) not in (DONE, WASTEFUL):
+            while (status := search.advance()) not in (DONE, WASTEFUL):
                 if status == FULL:
                     self._grow()
             if status == DONE:
                 break
-        return self.state.item(FLOOR)
-
-    def arrays(self) -> tuple[Any, ...]:
-        queue = (self.state, self.sizes, self.ring, self.heap)
-        return (*queue, self.marks, self.batch, self.found, self.keys, self.flags)
+        return state.item(FLOOR)
 
     def _grow(self) -> None:
         room = self.ring.shape[1]
         if self.sizes.max() < room:
             self.heap = np.resize(self.heap, (4 * len(self.heap), 2))
-            return
-        old, self.ring = self.ring, np.empty((BUCKETS, 3 * room), np.uint32)
-        self.ring[:, :room] = old
-        self.batch = np.empty(3 * room + _FROM_HEAP, np.int64)
-        self._reserve(16 * len(self.batch))
+        else:
+            old, self.ring = self.ring, np.empty((BUCKETS, 3 * room), np.uint32)
+            self.ring[:, :room] = old
+            self.batch = np.empty(3 * room + _FROM_HEAP, np.int64)
+        self._reserve(0)
 
-    def _reserve(self, count: int) -> None:
-        if len(self.found) < count:
+    def _reserve(self, moves: int) -> None:
+        """Make room for what a batch may find, and gather `arrays` for the compiled loops."""
+        if len(self.found) < (count := max(moves, 16 * len(self.batch))):
             pending, found, keys = int(self.state[PENDING]), self.found, self.keys
             self.found, self.keys = np.empty(count, np.int64), np.empty(count)
             self.found[:pending], self.keys[:pending] = found[:pending], keys[:pending]
             self.flags = np.empty(count, np.uint8)
+        queue = (self.state, self.sizes, self.ring, self.heap)
+        self.arrays = (*queue, self.marks, self.batch, self.found, self.keys, self.flags)
 
 
 def typical(costs: Any) -> float:
     """Return a lowish positive cost from a sample, to set the width of the buckets by."""
-    sample = sorted(cost for cost in costs.flat[:: costs.size // 15 | 1].tolist() if cost > 0)
+    sample = sorted([cost for cost in costs.flat[:: costs.size // 15 | 1].tolist() if cost > 0])
     finite = bisect.bisect_left(sample, math.inf)
     return float(sample[finite // 3]) if finite else 1.0
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def refill(arrays: Any, limit: float) -> tuple[int, int]:
     """File the pending nodes, and make a batch of the open ones in the lowest bucket.
 
@@ -134,28 +147,30 @@ def refill(arrays: Any, limit: float) -> tuple[int, int]:
         return FULL, 0
     size, count, repeats = _take(state, sizes, ring, heap, batch), 0, 0
     for k in range(size):  # No branches: whether a node is still open is a coin toss.
-        flags[k] = marks[uint64(batch[k])]
-        marks[uint64(batch[k])] = (flags[k] | EXPANDED) & ~OPEN
+        node = uint64(batch[k])
+        mark = marks[node]
+        flags[k], marks[node] = mark, (mark | EXPANDED) & ~OPEN
     for k in range(size):
         batch[uint64(count)] = batch[k]
         count += flags[k] & OPEN
-        repeats += flags[k] & (flags[k] >> 1) & 1
+    for k in range(size):
+        repeats += flags[k] & (OPEN | EXPANDED) == OPEN | EXPANDED
     state[WORK] += count
     state[REPEATS] += repeats
     return GOING if state[FLOOR] < np.inf else DONE, count
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def settled(state: Floats, labels: Floats, places: Ints, slack: float) -> bool:
     """Say whether the floor has passed the label in each of these places by `slack`."""
     reached = int(state[REACHED])
-    while reached < len(places) and labels[places[reached]] * (1 + 9 * TIE) + slack < state[FLOOR]:
+    while reached < len(places) and labels[places[reached]] * (1 + 9 * TIE) + slack <= state[FLOOR]:
         reached += 1
     state[REACHED] = reached
     return reached == len(places)
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _put(
     state: Floats, sizes: Ints, ring: Any, heap: Floats, nodes: Ints, keys: Floats, aheads: Any
 ) -> None:
@@ -182,7 +197,7 @@ def _put(
     state[IN_HEAP], state[PENDING] = in_heap, pending
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _take(state: Floats, sizes: Ints, ring: Any, heap: Floats, batch: Ints) -> int:
     """Rise to the lowest bucket that has nodes, in the ring or the heap, and empty it."""
     level, width, in_heap = int(state[LEVEL]), state[WIDTH], int(state[IN_HEAP])
@@ -216,7 +231,7 @@ def _take(state: Floats, sizes: Ints, ring: Any, heap: Floats, batch: Ints) -> i
     return size
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _sift_up(heap: Floats, place: int, key: float, node: float) -> None:
     while place and heap[uint64((place - 1) >> 1), 0] > key:
         parent = (place - 1) >> 1

@@ -8,10 +8,9 @@ import numpy as np
 from numpy import uint64
 
 import margem
-from margem import Floats, Ints
+from margem import Floats, Ints, prefetch
 from margem_planning.search import frontier
 from margem_planning.search.frontier import EXPANDED, OPEN, Frontier, typical
-from margem_planning.search.prefetching import prefetch
 from margem_planning.search.tree import Tree
 
 _UNGUIDED = np.empty(0)
@@ -69,35 +68,16 @@ class Graph:
 
     def search(self, source: int, targets: Sequence[int], slack: float, guided: bool) -> Tree:
         """Search until the targets are final; with none, everywhere. `guided` makes it A*."""
-        links, heuristic = self.links, self.heuristic if guided else _UNGUIDED
-        memory = Frontier.borrow(links.size + 1, len(links.heads))
-        labels = memory.labels[: links.size + 1]
-        tree = GraphTree(self, source, labels, memory.labels[len(labels) :].view(np.int32), memory)
-        graph = (links.starts, links.heads, self.costs, heuristic, labels, tree.parents)
-        places = np.array(targets or [links.size])  # The extra node is never reached.
-
-        def begin() -> Callable[[], int]:
-            labels.fill(np.inf)
-            memory.marks[: links.size].fill(0)
-            labels[source] = 0.0
-            return lambda: _advance(graph, memory.arrays(), places, slack)
-
-        tree.bound = memory.search(source, self.step / 2, begin)
-        return tree
+        search = _Search(self, source, targets, slack, self.heuristic if guided else _UNGUIDED)
+        search.bound = search.frontier.run(search, source, self.step)
+        return search
 
 
 class GraphTree(Tree):
     """`parents` holds, for each node reached, the link into it and then that link's tail."""
 
-    def __init__(
-        self, graph: Graph, source: int, labels: Floats, parents: Any, memory: Any = None
-    ) -> None:
+    def __init__(self, graph: Graph, source: int, labels: Floats, parents: Any) -> None:
         self.graph, self.source, self.labels, self.parents = graph, source, labels, parents
-        self.memory = memory
-
-    def __exit__(self, *error: Any) -> None:
-        if self.memory:
-            self.memory.release()
 
     def cost(self, node: int) -> float:
         return self.labels.item(node)
@@ -120,7 +100,31 @@ class GraphTree(Tree):
         return places, tails, links, detours
 
 
-@margem.compiled
+class _Search(GraphTree):
+    def __init__(
+        self, graph: Graph, source: int, targets: Sequence[int], slack: float, heuristic: Floats
+    ) -> None:
+        links, size = graph.links, graph.links.size + 1
+        self.frontier = Frontier.borrow(size, len(links.heads))
+        labels, parents = self.frontier.labels[:size], self.frontier.labels[size:].view(np.int32)
+        super().__init__(graph, source, labels, parents)
+        self.arrays = (links.starts, links.heads, graph.costs, heuristic, labels, parents)
+        # With no target, the search waits for an extra node, which nothing reaches.
+        self.places, self.slack = np.array(targets or [links.size]), slack
+
+    def __exit__(self, *error: Any) -> None:
+        self.frontier.release()
+
+    def begin(self) -> None:
+        self.labels.fill(np.inf)
+        self.frontier.marks[: len(self.labels)].fill(0)
+        self.labels[self.source] = 0.0
+
+    def advance(self) -> int:
+        return _advance(self.arrays, self.frontier.arrays, self.places, self.slack)
+
+
+@margem.compiled(borrows=True)
 def _advance(graph: Any, arrays: Any, places: Ints, slack: float) -> int:
     """Search until the labels in `places` are final. As on grids, no pass branches on a cost."""
     starts, heads, costs, heuristic, labels, parents = graph
@@ -171,7 +175,7 @@ def trace(parents: Any, source: int, target: int) -> Ints:
     return route
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def _group(tails: Any, starts: Any, order: Any) -> None:
     """Sort by counting. Afterwards `starts[n]` is where the group of n begins in `order`."""
     for tail in tails:

@@ -1,7 +1,7 @@
 """A grid of costs, and A* and Dijkstra's algorithm on it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,7 @@ from margem_planning.search.frontier import UNLOADED, Frontier, typical
 from margem_planning.search.graph import Graph, Links
 from margem_planning.search.tree import Tree
 
-_NO_BARRIERS, _LEVEL = np.empty((0, 0), bool), np.empty(0)
-_UNGUIDED = (0.0,) * 13
+_NO_BARRIERS = np.empty((0, 0), bool)
 _BAND_CELLS = 2**14
 
 
@@ -42,7 +41,7 @@ class Lattice:
     def show(self, nodes: Ints) -> Ints:
         """Return cell numbers as an n x 2 array of (row, column)."""
         cells = np.empty((len(nodes), 2), np.int64)
-        np.divmod(nodes, self.costs.shape[1], cells[:, 0], cells[:, 1])
+        stencil.split(nodes, self.costs.shape[1], cells)
         return cells
 
     def edges(self, links: Ints) -> None:
@@ -59,7 +58,7 @@ class Lattice:
         remedy = "Use astar or dijkstra, or coarsen the map."
         limits.check(count * moves, limits.EDGES, "moves on the map for this planner", remedy)
         with _Search(self.reversed(), 0) as search:
-            search.begin(0, len(self.costs))
+            search.begin()
             heads, costs = search.entries(np.arange(count), reduced=False)
         legal = costs < np.inf
         links = Links(np.append(0, np.cumsum(legal.sum(axis=1))), heads[legal])
@@ -67,62 +66,58 @@ class Lattice:
 
     def search(self, source: int, targets: Sequence[int], slack: float, guided: bool) -> Tree:
         """Search until the targets are final; with none, everywhere. `guided` makes it A*."""
-        search = _Search(self, source)
-        search.run(targets, slack, guided)
+        search = _Search(self, source, targets, slack, self.lowest if guided and targets else 0.0)
+        # A start on cheap ground may stay on it, however rare that is on the map.
+        share = min(1, 16 * self.costs.item(source) / self.typical) or 1
+        search.bound = search.frontier.run(search, search.source, self.step * share)
         return search
 
 
 class _Search(Tree):
     """Rows of costs are copied in as the search nears them, so short trips stay cheap."""
 
-    def __init__(self, lattice: Lattice, source: int) -> None:
-        self.lattice = lattice
+    def __init__(
+        self,
+        lattice: Lattice,
+        source: int,
+        targets: Sequence[int] = (),
+        slack: float = 0.0,
+        lowest: float = 0.0,
+    ) -> None:
+        self.lattice, self.slack, self.guide = lattice, slack, (lowest, lattice.steps.facets)
         self.rows, self.columns = lattice.costs.shape
         self.stride = self.columns + 2
         self.source, self.size = self._padded(source), (self.rows + 4) * self.stride + 2
-        self.frontier = Frontier.borrow(self.size)
+        # With no target, the search waits for the padding's first cell, which nothing reaches.
+        self.places = np.array([2 * self._padded(target) + 1 for target in targets] or [1])
+        self.ends = (source, *targets) if targets else (0, lattice.costs.size - 1)
+        hilly = lattice.elevation is not None
+        self.frontier = Frontier.borrow(self.size + hilly * (self.size // 2 + 1))
         self.cells = self.frontier.labels
-        self.heights = _LEVEL if lattice.elevation is None else np.zeros(self.size)
+        self.heights = self.cells[2 * self.size : (2 + hilly) * self.size]
         self.terrain = self.cells, self.heights, lattice.steps.lengths, lattice.slopes, self.stride
-        self.top = self.bottom = 0
 
     def __exit__(self, *error: Any) -> None:
         self.frontier.release()
 
-    def run(self, targets: Sequence[int], slack: float, guided: bool) -> None:
-        lattice, frontier = self.lattice, self.frontier
-        ends = [self._padded(target) for target in targets]
-        places = np.array([2 * end + 1 for end in ends or [0]])  # Cell 0 is never reached.
-        rows = [(end - 2) // self.stride - 2 for end in (self.source, *ends)]
-        guide = _UNGUIDED
-        if guided and ends:
-            down, across = zip(*[divmod(end - 2, self.stride) for end in ends], strict=True)
-            box = map(float, (min(down), max(down), min(across), max(across)))
-            guide = (lattice.lowest, *box, *lattice.steps.facets)
-
-        def advance() -> int:
-            first = (self.top + 5) * self.stride + 2 if self.top else 0
-            last = self.bottom * self.stride + 2 if self.bottom < self.rows else self.size
-            arrays = frontier.arrays()
-            status = stencil.advance(self.terrain, arrays, places, slack, guide, first, last)
-            if status == UNLOADED:
-                self._widen(max(4, (self.bottom - self.top) // 4))
-            return status
-
-        def begin() -> Callable[[], int]:
-            self.begin(*((min(rows), max(rows)) if ends else (0, self.rows)))
-            self.cells[2 * self.source + 1] = 0.0
-            return advance
-
-        self.bound = frontier.search(self.source, lattice.step / 2, begin)
-
-    def begin(self, top: int, bottom: int) -> None:
-        """Forget all labels, and load these rows and some on either side."""
-        self.cells[: 4 * self.stride + 4] = math.inf
-        self.cells[2 * self.size - 4 * self.stride : 2 * self.size] = math.inf
+    def begin(self) -> None:
+        self.cells[: 4 * self.stride + 4].fill(math.inf)
+        self.cells[2 * self.size - 4 * self.stride : 2 * self.size].fill(math.inf)
         margin = 4 + _BAND_CELLS // self.columns
-        self.top, self.bottom = max(top - margin, 0), min(bottom + margin, self.rows)
+        self.top = max(min(self.ends) // self.columns - margin, 0)
+        self.bottom = min(max(self.ends) // self.columns + margin, self.rows)
         self._load(self.top, self.bottom)
+        self.cells[2 * self.source + 1] = 0.0
+
+    def advance(self) -> int:
+        """Search on, as long as every cell found has all its neighbours loaded."""
+        first = (self.top + 5) * self.stride + 2 if self.top else 0
+        last = self.bottom * self.stride + 2 if self.bottom < self.rows else self.size
+        terrain, arrays = self.terrain, self.frontier.arrays
+        status = stencil.advance(terrain, arrays, self.places, self.slack, self.guide, first, last)
+        if status == UNLOADED:
+            self._widen(max(4, (self.bottom - self.top) // 4))
+        return status
 
     def _widen(self, margin: int) -> None:
         top, bottom = max(self.top - margin, 0), min(self.bottom + margin, self.rows)

@@ -1,4 +1,4 @@
-"""The k shortest loopless routes (Yen 1971, with Lawler's partition), from one search.
+"""The k shortest loopless routes (Yen's algorithm, with Lawler's partition), from one search.
 
 Every route not yet listed shares an ending with a listed one, and enters that ending by another
 link. Each such branch is searched backwards by A*, with the tree's labels as the heuristic, and

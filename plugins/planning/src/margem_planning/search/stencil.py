@@ -14,14 +14,16 @@ import numpy as np
 from numpy import uint64
 
 import margem
-from margem import Floats, Ints
+from margem import Floats, Ints, prefetch
 from margem_planning.moves import MOVES
 from margem_planning.search import frontier
 from margem_planning.search.frontier import EXPANDED, MOVE, OPEN, TIE
-from margem_planning.search.prefetching import prefetch
+
+_CACHED_COLUMNS = 300
+"""On a map up to this wide, the frontier stays in the processor's cache."""
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def load(costs: Floats, blocked: Any, cells: Floats, marks: Any, first: int, stride: int) -> None:
     """Copy in rows of costs from cell number `first`, with no labels and no marks."""
     for row in range(len(costs)):
@@ -36,15 +38,19 @@ def load(costs: Floats, blocked: Any, cells: Floats, marks: Any, first: int, str
             cells[place] = np.inf
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def advance(
     terrain: Any, arrays: Any, places: Ints, slack: float, guide: Any, first: int, last: int
 ) -> int:
-    """Search until the labels in `places` are final, or a cell outside `first:last` is found."""
+    """Search until the labels in `places` are final, or a cell outside `first:last` is found.
+
+    `guide` is the lowest cost, or 0 for no heuristic, and the facets of the distance.
+    """
     cells, _, lengths, _, stride = terrain
     state, _, _, _, marks, batch, found, keys, flags = arrays
     limit, moves = state[frontier.WORK] + frontier.WORK_PER_CALL, lengths.shape[1]
     shift = 2 if moves == 4 else 3 if moves == 8 else 4
+    box = _box(places, stride)
     while True:
         status, count = frontier.refill(arrays, limit)
         if status != frontier.GOING:
@@ -52,7 +58,7 @@ def advance(
         if frontier.settled(state, cells, places, slack):
             return frontier.DONE
         _expand(terrain, batch, count, flags)
-        size, outside = 0, False
+        size, outside = np.int64(0), False
         for k in range(count * moves):
             found[uint64(size)] = k
             size += flags[k]
@@ -63,58 +69,65 @@ def advance(
             found[k], keys[k] = cell, cells[uint64(2 * cell + 1)]
             outside |= uint64(cell - first) >= uint64(last - first)
         if guide[0]:
-            _estimate(found, keys, size, stride, guide)
+            _estimate(found, keys, size, stride, guide, box)
         state[frontier.PENDING] = size
         if outside:
             return frontier.UNLOADED
 
 
-@margem.compiled
-def _expand(terrain: Any, batch: Ints, count: int, improved: Any) -> None:
+@margem.compiled(inner=True)
+def _expand(terrain: Any, batch: Ints, count: int, lowered: Any) -> None:
     """Relax every move from a batch of cells, and flag those that lowered a label."""
     cells, heights, lengths, slopes, stride = terrain
     moves = lengths.shape[1]
     for k in range(count):
-        ahead = 2 * batch[uint64(min(k + 6, count - 1))]
-        for line in range(-1, 2):
-            prefetch(cells, ahead + 2 * line * stride - 2)
-            prefetch(cells, ahead + 2 * line * stride + 3)
-        cell, place = batch[k], k * moves
-        label, row = cells[uint64(2 * cell + 1)], _row(lengths, cell, stride)
+        if stride > _CACHED_COLUMNS:
+            ahead = 2 * batch[uint64(min(k + 6, count - 1))]
+            for line in range(-1, 2):
+                prefetch(cells, ahead + 2 * line * stride - 2)
+                prefetch(cells, ahead + 2 * line * stride + 3)
+        cell, row = batch[k], _row(lengths, batch[k], stride)
+        label, cost = cells[uint64(2 * cell + 1)], cells[uint64(2 * cell)]
+        origin, place = (cells, cell, cost, stride), k * moves
         if len(heights):
             for move in range(moves):
                 rise = heights[uint64(cell + _offset(move, 0, stride))] - heights[uint64(cell)]
-                base = label + _climb(rise, lengths[row, move], slopes)
-                improved[place + move] = _relax(cells, cell, move, stride, base, lengths[row, move])
+                climbed = label + _climb(rise, lengths[row, move], slopes)
+                lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], climbed)
             continue
         for move in range(4):  # Fixed bounds let the compiler unroll each kind of move.
-            improved[uint64(place + move)] = _relax(
-                cells, cell, move, stride, label, lengths[row, move]
-            )
+            lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], label)
         if moves > 4:
             for move in range(4, 8):
-                improved[uint64(place + move)] = _relax(
-                    cells, cell, move, stride, label, lengths[row, move]
-                )
+                lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], label)
         if moves > 8:
             for move in range(8, 16):
-                improved[uint64(place + move)] = _relax(
-                    cells, cell, move, stride, label, lengths[row, move]
-                )
+                lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], label)
 
 
-@margem.compiled
-def _relax(cells: Floats, cell: int, move: int, stride: int, label: float, length: float) -> bool:
+@margem.compiled(inner=True)
+def _relax(origin: Any, move: int, length: float, label: float) -> bool:
+    cells, cell, _, stride = origin
     place = uint64(2 * (cell + _offset(move, 0, stride)) + 1)
-    new, old = label + _step(cells, cell, move, stride, length), cells[place]
+    new, old = label + _step(origin, move, length), cells[place]
     cells[place] = new if new < old else old
     return new < old
 
 
-@margem.compiled
-def _estimate(found: Ints, keys: Floats, size: int, stride: int, guide: Any) -> None:
+@margem.compiled(inner=True)
+def _box(places: Ints, stride: int) -> tuple[float, float, float, float]:
+    top, bottom, left, right = np.inf, 0.0, np.inf, 0.0
+    for place in places:
+        row, column = divmod(place // 2 - 2, stride)
+        top, bottom = min(top, row), max(bottom, row)
+        left, right = min(left, column), max(right, column)
+    return top, bottom, left, right
+
+
+@margem.compiled(inner=True)
+def _estimate(found: Ints, keys: Floats, size: int, stride: int, guide: Any, box: Any) -> None:
     """Add A*'s heuristic: the lowest cost times the distance to a box round the targets."""
-    lowest, top, bottom, left, right, a, b, c, d, e, f, g, h = guide
+    (lowest, (a, b, c, d, e, f, g, h)), (top, bottom, left, right) = guide, box
     inverse = 1 / stride
     for k in range(size):
         cell = float(np.int32(found[k] - 2))
@@ -127,7 +140,7 @@ def _estimate(found: Ints, keys: Floats, size: int, stride: int, guide: Any) -> 
         keys[k] += lowest * max(flat, steep)
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def trace(terrain: Any, marks: Any, source: int, cell: int, route: Ints) -> int:
     """List the route from a cell back to the source, unpadded. Return its size, or 0 if too long.
 
@@ -156,7 +169,14 @@ def trace(terrain: Any, marks: Any, source: int, cell: int, route: Ints) -> int:
     return 0
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
+def split(nodes: Ints, columns: int, cells: Ints) -> None:
+    """Turn unpadded cell numbers into rows and columns."""
+    for k in range(len(nodes)):
+        cells[k, 0], cells[k, 1] = divmod(nodes[k], columns)
+
+
+@margem.compiled(borrows=True)
 def entries(terrain: Any, nodes: Ints, tails: Ints, costs: Floats, reduced: bool) -> None:
     """For each unpadded cell and each move, give the neighbour and the cost of coming from it.
 
@@ -173,21 +193,22 @@ def entries(terrain: Any, nodes: Ints, tails: Ints, costs: Floats, reduced: bool
                 costs[k, move] -= cells[2 * cell + 1]
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _entry(terrain: Any, cell: int, move: int) -> float:
     """Return the cost of a move made backwards, into the cell."""
     cells, heights, lengths, slopes, stride = terrain
     length = lengths[_row(lengths, cell, stride), move]
-    cost = _step(cells, cell, move, stride, length)
+    cost = _step((cells, cell, cells[uint64(2 * cell)], stride), move, length)
     if len(heights):
         cost += _climb(heights[cell] - heights[cell + _offset(move, 0, stride)], length, slopes)
     return cost
 
 
-@margem.compiled
-def _step(cells: Floats, cell: int, move: int, stride: int, length: float) -> float:
+@margem.compiled(inner=True)
+def _step(origin: Any, move: int, length: float) -> float:
     """Return the cost of a move on level ground: inf or NaN if a barrier is in its way."""
-    ends = cells[uint64(2 * cell)] + cells[uint64(2 * (cell + _offset(move, 0, stride)))]
+    cells, cell, cost, stride = origin
+    ends = cost + cells[uint64(2 * (cell + _offset(move, 0, stride)))]
     if move < 4:
         return ends * (length * 0.5)
     sides = cells[uint64(2 * (cell + _offset(move, 2, stride)))]
@@ -195,16 +216,16 @@ def _step(cells: Floats, cell: int, move: int, stride: int, length: float) -> fl
     return ends * (length * 0.5) + sides * 0.0 if move < 8 else (ends + sides) * (length * 0.25)
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _climb(rise: float, length: float, slopes: Any) -> float:
     return slopes[0] * abs(rise) + (slopes[1] if rise > 0 else slopes[2]) * rise * rise / length
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _offset(move: int, column: int, stride: int) -> int:
     return MOVES[uint64(move), column] * stride + MOVES[uint64(move), column + 1]
 
 
-@margem.compiled
+@margem.compiled(inner=True)
 def _row(lengths: Floats, cell: int, stride: int) -> Any:
     return uint64((cell - 2) // stride - 2 if len(lengths) > 1 else 0)
