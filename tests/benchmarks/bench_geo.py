@@ -178,6 +178,6 @@ def job_scaling():
                 MARGEM, "plan", dem, "--from", "0,0", "--to", f"{side - 1},{side - 1}", *options
             )
         yield Row(
-            f"{side}² cells: read 2 layers and {count * 300:,} GPX points; `margem plan` to 3 files",
+            f"{side}² cells: read 2 layers and {count * 300:,} GPX points; plan to 3 files",
             f"{duration(seconds)}; {duration(run.seconds)}, {run.megabytes:.0f} MB",
         )

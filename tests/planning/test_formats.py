@@ -114,7 +114,7 @@ def test_layer_files_make_one_map_in_any_order():
     names = ["map.png", "dem.npy", "bands.npy"]
     data = read(*names, "routes.csv", *names[::-1], "routes.csv")
     first, second = data.X[0].map, data.X[2].map
-    assert first.names == ["map", "elevation", "steepness", "bands 1", "bands 2"]
+    assert first.names == ["map", "elevation", "steepness", "bands 0", "bands 1"]
     assert (first.layers == second.layers).all()
     assert (first.layers[..., 2] == 2).all()
     assert first.elevation[0].tolist() == [0, 2, 4, 6]
@@ -135,6 +135,12 @@ def test_rows_are_gathered_by_route_and_put_in_order():
     data = read("map.png", saved("r.csv", text))
     assert [y.tolist() for y in data.y] == [[[2, 0], [2, 3]], [[1, 0], [0, 1], [1, 3]]]
     assert written(data).startswith("Track ID;X;Y\nb;0;2\n")
+
+
+@pytest.mark.parametrize("column", ["id", "name"])
+def test_a_column_that_names_points_does_not_split_a_route(column):
+    data = read("map.png", saved("r.csv", f"{column},x,y\n1,0,0\n2,3,2\n"))
+    assert [y.tolist() for y in data.y] == [[[0, 0], [2, 3]]]
 
 
 def test_only_the_ends_matter_for_a_trip():
@@ -170,6 +176,7 @@ def test_bad_points_are_named(rows, message):
         ("edges.csv routes.csv", "the network has no coordinates"),
         ("cut.png routes.csv", "cut.png is damaged"),
         ("objects.npy routes.csv", "objects.npy is damaged or is not an array of numbers"),
+        ("bare.csv routes.csv", "bare.csv has no column named u .*; add a header row"),
         ("map.png a.shp", "export it as"),
     ],
 )
@@ -178,6 +185,7 @@ def test_bad_files_are_named(folder, names, message):
     np.save("deep.npy", np.ones((3, 4, 2)))
     np.save("objects.npy", np.array([[None]]))
     (folder / "cut.png").write_bytes((folder / "map.png").read_bytes()[:45])
+    saved("bare.csv", "1,2,5\n2,3,5\n")
     saved("gps.csv", "route,lon,lat\n1,1,1\n1,2,2\n")
     with pytest.raises(InputError, match=message):
         read(*names.split())
@@ -197,7 +205,8 @@ def test_sizes_are_checked_before_reading(monkeypatch):
 def test_plain_files_load_no_heavy_library():
     script = (
         "import sys, pathlib; from margem_planning import formats, task\n"
-        "data = task.RouteTask().read([*map(pathlib.Path, ['map.png', 'routes.csv'])], None, True)\n"
+        "paths = [pathlib.Path('map.png'), pathlib.Path('routes.csv')]\n"
+        "data = task.RouteTask().read(paths, None, True)\n"
         "formats.write('out.csv', data, data.y)\n"
         "assert not {'rasterio', 'scipy.sparse', 'matplotlib', 'pandas'} & set(sys.modules)"
     )

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from margem import InputError
-from margem_planning import formats
+from margem_planning import Grid, formats, slopes
 from margem_planning.formats import gps
 from margem_planning.task import RouteTask
 
@@ -119,6 +119,21 @@ def test_layers_are_aligned_to_the_first(tiff):
         grid(dem, tiff("far.tif", [[1.5]], corner=(WEST + 900, NORTH)))
 
 
+def test_the_mean_slope_cost_is_that_of_steps_in_every_direction():
+    plane = Grid(np.ones((3, 3)), elevation=np.tile([0.0, 3, 6], (3, 1)), spacing=(5, 10))
+    grades = 0.3 * np.cos(np.linspace(0, 2 * np.pi, 1000, endpoint=False))
+    expected = np.mean(2 * abs(grades) + np.where(grades > 0, 30, 10) * grades**2)
+    costs = np.append(np.ones(9), [2, 30, 10])
+    np.testing.assert_allclose(slopes.mean_slope_cost(plane, costs), expected, rtol=1e-4)
+
+
+def test_heights_are_known_without_a_telling_name(tiff):
+    ramp = np.tile(np.arange(80.0), (2, 1))
+    names = tiff("relevant.tif", ramp / 80), tiff("n46e010.tif", 400 + ramp)
+    assert grid(*names).names == ["relevant", "elevation", "steepness"]
+    assert grid(*names, layers="numbers").elevation is None
+
+
 def test_a_black_channel_is_not_a_hole_in_a_photo(tiff):
     colours = np.array([[[0, 0]], [[90, 0]], [[0, 0]]], "u1")
     assert grid(tiff("a.tif", colours, nodata=0, photometric="RGB")).blocked.tolist() == [[0, 1]]
@@ -195,7 +210,8 @@ def test_real_rasters(rasterio, shared):
 
 GPX = (
     '<g:gpx xmlns:g="http://www.topografix.com/GPX/1/1"><g:wpt lat="0" lon="0"/>\n'
-    '<g:trk><g:name>a &amp; b</g:name><g:trkseg><g:trkpt lat="1" lon="2"><g:name>p</g:name></g:trkpt>\n'
+    "<g:trk><g:name>a &amp; b</g:name><g:trkseg>"
+    '<g:trkpt lat="1" lon="2"><g:name>p</g:name></g:trkpt>\n'
     '<g:trkpt lat="1" lon="3"/></g:trkseg><g:trkseg/>\n<g:trkseg>'
     + '<g:trkpt lat="4" lon="5"/>' * 3
     + "</g:trkseg></g:trk></g:gpx>"
@@ -260,7 +276,8 @@ def test_bad_gps_files_are_named(name, text, message):
 NODES = "osmid,y,x\n1,0,9\n2,0,9.001\n3,0.001,9.001\n"
 EDGES = """u,v,key,osmid,name,highway,maxspeed,reversed,length,geometry
 1,2,0,70,A,primary,50,False,111,
-1,2,1,"[71, 72]",B,"['service', 'residential']","['20', '40']",False,250,"LINESTRING (9 0, 9 -0.001, 9.001 0)"
+1,2,1,"[71, 72]",B,"['service', 'residential']","['20', '40']",False,250,\
+"LINESTRING (9 0, 9 -0.001, 9.001 0)"
 2,3,0,73,C,primary,25 mph,True,111,
 """
 GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">

@@ -60,4 +60,4 @@ def test_lengths_alone_keep_neighbours_near():
 def test_class_names_stay_text(tmp_path):
     scene = Scene(square(False), np.arange(1.0, 6), {"planned": [[0, 1]]}, "$x^$")
     cli.save_picture(path := tmp_path / "a.svg", lambda figure: draw_scenes(figure, [scene]))
-    assert all(text in path.read_text() for text in ("$a^$", "_b ", "$x^$", "(missing)"))
+    assert all(text in path.read_text() for text in ("$a^$", "_b: ", "$x^$", "(missing)"))

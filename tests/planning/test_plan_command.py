@@ -112,7 +112,7 @@ def test_learning_and_planning_on_a_grid(cli, plan):
     Image.fromarray(walks.X[0].map.layers[..., 0]).save("map.png")
     rows = [f"{k},{row},{col}" for k, route in enumerate(walks.y) for row, col in route]
     Path("walks.csv").write_text("\n".join(["route,row,col", *rows]))
-    assert not cli(*["train", "route", "map.png", "walks.csv", "-o", "m", "--set", "max_passes=5"]).status
+    assert not cli("train", "route", "map.png", "walks.csv", "-om", "--set=max_passes=5").status
     trip = "map.png --from 1,2 --to 22,20"
     saved = plan(f"{trip} --model m -k 2 --surface s.npy --cost-to-go togo.npy")["routes"]
     assert (
@@ -128,9 +128,7 @@ def test_learning_and_planning_on_a_grid(cli, plan):
 
 def test_learning_and_planning_between_nodes(plan):
     pytest.importorskip("margem_perceptron")
-    Path("e.csv").write_text(
-        "u,v,length,kind\na,b,2,lane\na,c,2,main\nc,b,1,main\ns,a,1,main\nb,t,1,main"
-    )
+    Path("e.csv").write_text("u,v,length,kind\na,b,2,lane\na,c,2,main\nc,b,1,main\ns,a,1,\nb,t,1,")
     Path("r.csv").write_text("route,node\n" + "".join(f"{k},{n}\n" for k in "12" for n in "sacbt"))
     outputs = "-o out.csv --surface c.csv --cost-to-go togo.csv"
     (route,) = plan(f"e.csv --learn r.csv --from a --to b {outputs}")["routes"]

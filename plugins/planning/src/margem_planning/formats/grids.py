@@ -61,10 +61,26 @@ def _first_readings(rasters: Sequence[Raster], wishes: Any) -> list[dict[str, An
         known = {name for reading in readings for name in (reading["file"], *reading["names"])}
         if unknown := wishes.keys() - known:
             raise InputError(f"layers names {unknown.pop()!r}; use {', '.join(sorted(known))}")
+    if wishes is None and not any("elevation" in reading["kinds"] for reading in readings):
+        tall = [
+            reading
+            for raster, reading in zip(rasters, readings, strict=True)
+            if raster.place and reading["kinds"] == ["numbers"] and _like_ground(raster)
+        ]
+        if len(tall) == 1:
+            tall[0]["kinds"] = ["elevation"]
     for raster, reading in zip(rasters, readings, strict=True):
         if wishes is None and (raster.place or len(rasters) > 1 or "photo" in reading["kinds"]):
             _log.info("%s is read as %s", raster.path, ", ".join(dict.fromkeys(reading["kinds"])))
     return readings
+
+
+def _like_ground(raster: Raster) -> bool:
+    """Say whether values could be heights: smooth, and spanning at least 50 metres on Earth."""
+    rows = raster.values[:: len(raster.values) // 64 + 1, :, 0].astype(float)
+    low, high = rows.min(), rows.max()
+    smooth = rows.shape[1] > 1 and np.median(np.abs(np.diff(rows))) < (high - low) / 10
+    return bool(smooth and -500 < low <= high - 50 and high < 9000)
 
 
 def _in_order(rasters: list[Raster], readings: Sequence[dict[str, Any]]) -> list[Raster]:

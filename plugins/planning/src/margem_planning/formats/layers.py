@@ -9,12 +9,15 @@ import numpy as np
 
 from margem import InputError
 from margem_planning.formats.rasters import Raster, packed
+from margem_planning.slopes import steepness
 
 KINDS = ("classes", "numbers", "elevation", "photo")
 MOST_CLASSES = 64
 """A layer with more distinct values than this holds numbers or a photo, unless the user says."""
 
-_HEIGHTS = re.compile(r"elev|altitud|srtm|(?<![a-z])(dem|dtm|dsm|dgm|mde|mnt)(?![a-z])", re.I)
+_HEIGHTS = re.compile(
+    r"elevation|altitude|^heights?$|(?<![a-z])(elev|srtm|dem|dtm|dsm|dgm|mde|mnt)(?![a-z])", re.I
+)
 
 
 @attrs.define(eq=False)
@@ -31,7 +34,7 @@ def first_reading(raster: Raster, alone: bool, wishes: Any) -> dict[str, Any]:
     names, kinds = [], []
     for band in range(count):
         name = raster.bands[band] if raster.bands and not raster.coloured else None
-        name = name or (stem if count == 1 else f"{'layer' if alone else stem} {band + 1}")
+        name = name or (stem if count == 1 else f"{'layer' if alone else stem} {band}")
         wish = wishes.get(name, wishes.get(stem)) if isinstance(wishes, Mapping) else wishes
         kinds.append(wish or _guess(raster, band, name))
         if kinds[-1] not in KINDS:
@@ -85,7 +88,7 @@ def layers_of(raster: Raster, reading: dict[str, Any], spacing: tuple[float, Any
             heights = values.astype(np.result_type(values, np.float32))
             if raster.missing is not None:
                 heights[raster.missing] = np.nan
-            layers += [Layer("elevation", heights), Layer("steepness", _steep(heights, spacing))]
+            layers += [Layer("elevation", heights), Layer("steepness", steepness(heights, spacing))]
         else:
             layers.append(Layer(name, values, {} if kind == "classes" else None))
     return layers
@@ -140,14 +143,3 @@ def _colour_classes(raster: Raster, reading: dict[str, Any]) -> Layer:
     named = zip(renamed, colours, strict=True)
     labels = {code: f"#{colour:06x}" for code, colour in named if code == colour and not grey}
     return Layer(reading["names"][0], values, labels)
-
-
-def _steep(heights: np.ndarray, spacing: tuple[float, Any]) -> np.ndarray:
-    """Return the ground's rise over run in its steepest direction, one-sided beside nodata."""
-    squares = np.zeros_like(heights)
-    for axis, size in enumerate(spacing):
-        rises = np.diff(heights, axis=axis, prepend=np.float32("nan"), append=np.float32("nan"))
-        before, after = np.delete(rises, -1, axis), np.delete(rises, 0, axis)
-        mean = (np.fmin(before, after) + np.fmax(before, after)) / 2
-        squares += (np.nan_to_num(mean) / np.reshape(size, (-1, 1)).astype(mean.dtype)) ** 2
-    return np.sqrt(squares)

@@ -43,6 +43,8 @@ def read_raster(path: Path) -> Raster:
         return _image(path)
     if suffix == ".npy":
         return _array(path)
+    if suffix != ".map":
+        raise InputError(f"{path} cannot be a layer of a grid; follow each map with its routes")
     blocked = ~np.isfinite(movingai.read_map(path))
     return Raster(path, np.ones((*blocked.shape, 1), np.uint8), blocked)
 

@@ -60,7 +60,7 @@ def grouped(paths: Sequence[Path]) -> list[Group]:
     groups: list[Group] = []
     for path in paths:
         source = opened(path)
-        if _is_routes(source):
+        if _is_routes(source, groups[-1][0][0] if groups else None):
             if not groups:
                 raise InputError(f"{path} holds routes, so its map comes first: give MAP ROUTES")
             groups[-1][1].append(source)
@@ -75,7 +75,7 @@ def opened(path: Path) -> Source:
     """Read a file if it is a table, since only its columns say what it holds."""
     if (suffix := files.suffix(path)) in _FOREIGN:
         raise InputError(f"{path} cannot be read; export it as GeoTIFF, GeoJSON, GraphML or CSV")
-    if path.suffix.lower() in rasters.SUFFIXES or suffix in (*GPS, ".graphml", ".scen"):
+    if is_raster(path) or suffix in (*GPS, ".graphml", ".scen"):
         return path
     return read_table(path)
 
@@ -84,7 +84,12 @@ def name_of(source: Source) -> str:
     return Path(getattr(source, "path", source)).name
 
 
-def _is_routes(source: Source) -> bool:
+def is_raster(source: Source | None) -> bool:
+    return isinstance(source, Path) and source.suffix.lower() in rasters.SUFFIXES
+
+
+def _is_routes(source: Source, latest_map: Source | None) -> bool:
+    """Tell routes from the files of a map: layers, legends, edge tables and node tables."""
     if isinstance(source, Path):
         return files.suffix(source) in (*GPS, ".scen")
     if form_of(source, ["links"]):
@@ -92,7 +97,10 @@ def _is_routes(source: Source) -> bool:
     if source.find(*ROUTE):
         return True
     if not form_of(source, list(FORMS)):
-        return not (source.find(*grids.CODE) and source.find(*grids.LABEL))
+        legend = source.find(*grids.CODE) and source.find(*grids.LABEL)
+        return latest_map is not None and not legend
+    if is_raster(latest_map):
+        return True
     node = source.find(*shapes.NODE) if form_of(source, ["degrees", "points"]) else None
     return not (node and source.frame[node].n_unique() == len(source))
 
@@ -100,11 +108,10 @@ def _is_routes(source: Source) -> bool:
 def read_map(task: Any, sources: Sequence[Source], layout: dict[str, Any]) -> Grid | Network:
     """Read one MAP as `layout` says; an empty layout is filled in for later maps."""
     first = sources[0]
-    is_grid = isinstance(first, Path) and first.suffix.lower() in rasters.SUFFIXES
-    kind = "grid" if is_grid else "network"
+    kind = "grid" if is_raster(first) else "network"
     if layout.setdefault("map", kind) != kind:
         raise InputError(f"{name_of(first)} is a {kind}, but the model is for a {layout['map']}")
-    if is_grid:
+    if kind == "grid":
         return grids.read_grid(task, sources, layout)
     return networks.read_network(sources, task.attributes, layout)
 

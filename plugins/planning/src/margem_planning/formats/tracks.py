@@ -95,7 +95,9 @@ def table_tracks(table: Table, forms: Sequence[str], map_name: str) -> Tracks:
         )
     columns = [table.need(*names) for names in FORMS[form]]
     columns += [key] if form == "links" and (key := table.find("key")) else []
-    route = table.find(*ROUTE, "id", "name")
+    route, vague = table.find(*ROUTE), table.find("id", "name")
+    if route is None and vague and table.frame[vague].n_unique() < len(table):
+        route = vague  # Were it different in every row, it would name the points.
     table = _of_map(table, map_name)
     ids = tidy(table.text(route)) if route else pl.repeat("1", len(table), eager=True)
     order, names, starts = _grouped(table, ids)

@@ -165,7 +165,7 @@ def _legend(
     medians = sorted((np.median(usual[label]), label) for label in common[:_CLASSES])
     unit = medians[0][0] if medians and medians[0][0] > 0 else unit
     classes = [
-        (Patch(color=palette[k]), f"{k[:24]} {at / unit:.1f}×") for at, k in medians if palette
+        (Patch(color=palette[k]), f"{k[:24]}: {at / unit:.1f}×") for at, k in medians if palette
     ]
     if any(painter.has_barriers for painter in painters):
         classes.append((Patch(color=BARRIER), "barrier"))

@@ -12,7 +12,7 @@ from margem_planning import paths, spaces
 from margem_planning.edges import Edges
 from margem_planning.errors import NoPathError
 from margem_planning.formats import networks, rasters
-from margem_planning.formats.reading import Source
+from margem_planning.formats.reading import Source, is_raster
 from margem_planning.grid import Grid
 from margem_planning.network import Network
 from margem_planning.oracles import Planner
@@ -35,7 +35,7 @@ class GivenCosts:
         first = sources[0]
         self.map: Grid | Network
         self.options: dict[str, Any] = {}
-        if isinstance(first, Path) and first.suffix.lower() in rasters.SUFFIXES:
+        if isinstance(first, Path) and is_raster(first):
             self._read_raster(first, moves, alone=len(sources) == 1 and column is None)
             return
         self.map = network = networks.read_network(sources, None, {"attributes": {}}, False)
