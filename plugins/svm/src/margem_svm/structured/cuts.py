@@ -48,6 +48,8 @@ class Box(NamedTuple):
 
     def dual(self, raw: Floats) -> float:
         """Return the least of ½‖w‖² - v · w within the bounds."""
+        if not len(self.lower):
+            return -self.penalty(raw)
         weights = self.clip(raw)
         return self.penalty(weights) - inner(raw, weights)
 

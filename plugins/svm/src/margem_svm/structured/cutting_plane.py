@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from margem import Floats, Problem, Report, setting, working
+from margem import Floats, Ints, Problem, Report, setting, working
 from margem_svm.structured import master
 from margem_svm.structured.cuts import Box, Cuts, inner
 from margem_svm.structured.objective import Certified, weighted
@@ -36,6 +36,7 @@ class CuttingPlane(Certified):
         kind=object,
     )
 
+    warm: bool = working(False)
     cache: Any = working()
     """The fields of the examples' cuts, and for n-slack of the constraints."""
     planes: Any = working()
@@ -44,6 +45,7 @@ class CuttingPlane(Certified):
     """The planes' products over the weights that are not pinned."""
 
     def start(self, problem: Problem) -> None:
+        self.warm = self.weights is not None
         super().start(problem)
         self.cache = Cuts.of_constraints(problem.constraints, problem.size)
         few = master.narrow(max(4 * len(problem), 500), problem.size)
@@ -54,24 +56,31 @@ class CuttingPlane(Certified):
                 self._add_plane(rules.take(np.array([row])), Box.of(problem.constraints))
 
     def step(self, problem: Problem, report: Report) -> None:
-        self.cache, box = Cuts(*self.cache), Box.of(problem.constraints)
-        if not report.passes:
-            self._examine(problem)
-        if self.planes is None:
-            weights, self.cache = master.solve(problem, self.cache, box, self.gap / 10)
-            self.move(report, problem.feasible(weights))
+        self.cache, self.planes = Cuts(*self.cache), self.planes and Cuts(*self.planes)
+        numbers = weighted(problem)
+        if report.passes:
+            self._solve(problem, report)
         else:
-            self.planes = Cuts(*self.planes)
-            self._cut(problem, report, box)
+            for batch in [numbers] if self.warm else _first_batches(problem, numbers):
+                self._examine(problem, batch)
+                self._solve(problem, report)
         lower = self.lower_bound(problem)
-        self.gap = self.certify(problem, report, self._examine(problem), lower)
+        self.gap = self.certify(problem, report, self._examine(problem, numbers), lower)
 
     def lower_bound(self, problem: Problem) -> float:
         return Cuts(*(self.planes or self.cache)).dual(Box.of(problem.constraints))
 
-    def _examine(self, problem: Problem) -> float:
-        """Make a pass of the oracle, renew the cache, and return the cost of the slacks."""
-        found, risk = self.search(problem, self.weights, weighted(problem))
+    def _solve(self, problem: Problem, report: Report) -> None:
+        box = Box.of(problem.constraints)
+        if self.planes:
+            self._cut(problem, report, box)
+        else:
+            weights, self.cache = master.solve(problem, self.cache, box, self.gap / 10)
+            self.move(problem, report, weights)
+
+    def _examine(self, problem: Problem, numbers: Ints) -> float:
+        """Ask the oracle about some examples, renew the cache, and return the cost of the slacks."""
+        found, risk = self.search(problem, self.weights, numbers)
         cache = self.cache
         if cache.megabytes + found.megabytes > self.cache_megabytes:
             cache = cache.merged()
@@ -93,10 +102,10 @@ class CuttingPlane(Certified):
             weights, self.planes = master.solve(
                 problem, self.planes, box, self.gap / 100, products=self.products
             )
-            weights = problem.feasible(weights)
+            weights = problem.feasible(weights) if problem.constraints else weights
             there = cache.shortfalls(weights)
             length, objective = _best_on_the_way(cache, box, self.weights, weights, here, there)
-            self.move(report, self.weights + length * (weights - self.weights))
+            self.move(problem, report, self.weights + length * (weights - self.weights))
             here = here + length * (there - here)
             probe = here + _BEYOND * (there - here)
             if objective - self.planes.dual(box) <= max(self.gap, self.tol) / 3 * objective:
@@ -111,6 +120,12 @@ class CuttingPlane(Certified):
         products = np.pad(self.products[np.ix_(keep, keep)], (0, 1))
         products[-1] = products[:, -1] = planes.rows @ vector
         self.planes, self.products = planes, products
+
+
+def _first_batches(problem: Problem, numbers: Ints) -> list[Ints]:
+    """Deal out half of the examples. Rivals under the first weights are worth little."""
+    batches = np.array_split(problem.random().permutation(numbers), 6)[:3]
+    return [np.sort(batch) for batch in batches if len(batch)]
 
 
 def _sparse(vector: Floats) -> Any:

@@ -202,6 +202,6 @@ def _refuse_if_infeasible(cuts: Cuts, box: Box) -> None:
     if milp(np.zeros(cuts.rows.shape[1]), constraints=rows, bounds=bounds).status == 2:
         allowed = " within the constraints" if len(box.lower) else ""
         raise NotSeparableError(
-            f"the examples are not separable: no weights{allowed} put every true output ahead "
-            f"of its rivals. {_ADVICE}"
+            f"the examples are not separable: no weights{allowed} put every true output strictly "
+            f"ahead of its rivals. {_ADVICE}"
         ) from None

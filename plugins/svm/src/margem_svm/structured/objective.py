@@ -57,10 +57,10 @@ class Certified(SoftMargin):
         report.converged = report.gap <= self.tol
         return report.gap
 
-    def move(self, report: Report, weights: Floats) -> None:
-        """Take new weights, of which nothing is known yet."""
+    def move(self, problem: Problem, report: Report, weights: Floats) -> None:
+        """Take the nearest allowed weights, whose gap is not known yet."""
         report.objective = report.gap = None
-        self.weights = weights
+        self.weights = problem.feasible(weights) if problem.constraints else weights
 
 
 def weighted(problem: Problem) -> Ints:

@@ -74,7 +74,7 @@ def sweep(
     return total
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, lean=True)
 def _visit(
     block: Block, owner: int, box: Box, raw: Floats, weights: Floats, short: Floats, held: Floats
 ) -> float:
@@ -111,7 +111,7 @@ def _visit(
     return gap
 
 
-@compiled
+@compiled(lean=True)
 def _trade(products: Floats, count: int, equal: bool, short: Floats, held: Floats) -> None:
     """Make pairwise steps among an owner's rows; number `count` is the true output."""
     for _ in range(2 * count - 1):
@@ -136,7 +136,7 @@ def _trade(products: Floats, count: int, equal: bool, short: Floats, held: Float
             short[row] -= step * pull
 
 
-@compiled
+@compiled(lean=True)
 def _product(products: Floats, count: int, row: int, other: int) -> float:
     return products[row * count + other] if row < count and other < count else 0.0
 

@@ -71,8 +71,8 @@ class StructuredSMO(Certified):
             found, risk = self.search(problem, self.weights, batch)
             gap += risk - dual.paid(number, self.weights)
             dual.add(number, found, self.weights)
-            dual.ascend(len(batch), self.gap)
-            self.move(report, problem.feasible(dual.weights))
+            dual.ascend(len(batch), self.gap, number)
+            self.move(problem, report, dual.weights)
         self.gap = gap / (gap + abs(dual.value())) if gap > 0 else 0.0
 
     def _check(self, problem: Problem, report: Report, dual: "_Dual") -> None:
@@ -81,7 +81,7 @@ class StructuredSMO(Certified):
             dual.solve(problem, self.gap)
         else:
             dual.ascend(len(problem) // 2, self.gap)
-        self.move(report, problem.feasible(dual.weights))
+        self.move(problem, report, dual.weights)
         lower, risk = dual.value(), 0.0
         for number, batch in enumerate(_batches(problem)):
             found, cost = self.search(problem, self.weights, batch)
@@ -129,15 +129,17 @@ class _Dual:
         self.caches[number] = cuts.joined(found.beyond(cuts, weights), cuts.idle < _IDLE_PASSES)
         self.blocks[number] = Block.of(self.caches[number], self.box, self.scratch)
 
-    def ascend(self, examples: int, gap: float) -> None:
+    def ascend(self, examples: int, gap: float, first: int = 0) -> None:
         """Sweep until the caches' own gap is well under `gap`, or for as long as is worth it."""
         cost = sum(len(block.values) + _VISIT_WORK * len(block.floors) for block in self.blocks)
         work, enough = max(_ORACLE_WORK * examples, _LEAST_WORK), gap / 10 * abs(self.value())
-        if len(self.blocks) == 1:
+        count = len(self.blocks)
+        if count == 1:
             self._sweep(0, max(10, 3 * work // (cost + 1)), enough)
             return
-        for _ in range(max(2, work // (cost + _CALL_WORK * len(self.blocks)))):
-            order = self.random.permutation(len(self.blocks))
+        self._sweep(first, 1, 0.0)
+        for left in range(max(count // 2, work // (cost // count + _CALL_WORK)), 0, -count):
+            order = self.random.permutation(count)[:left]
             if sum(self._sweep(number, 1, 0.0) for number in order) <= enough:
                 return
 

@@ -4,7 +4,7 @@
 
 y* is the loss-augmented best output, and the sum is estimated from a batch. Each weight has its
 own step, 1 / (t / 2 + √Σg² / reach): AdaGrad's at first, and in the end that of a strongly convex
-function. The reach follows how far the weights have come, so the features' units do not matter.
+function. The reach is how far the weights have come, so no step size need be guessed.
 The result is the mean of the iterates, the later ones counting more.
 """
 
@@ -32,7 +32,8 @@ class Subgradient(SoftMargin):
     origin: Floats = working()
     iterate: Floats = working()
     squares: Floats = working()
-    reach: float = working(0.0)
+    least_reach: float = working(0.0)
+    distance: float = working(0.0)
     count: int = working(0)
 
     def start(self, problem: Problem) -> None:
@@ -44,7 +45,7 @@ class Subgradient(SoftMargin):
         numbers = problem.random(report.passes).permutation(weighted(problem))
         size = self.batch_size or math.ceil(len(numbers) / _MOST_STEPS)
         batches = np.array_split(numbers, math.ceil(len(numbers) / size))
-        self.reach = self.reach or self._first_reach(problem, numbers[:256])
+        self.least_reach = self.least_reach or self._first_reach(problem, numbers[:256])
         report.objective, steps, mistakes = None, np.empty(problem.size), 0
         for batch in batches:
             pull, _, found = problem.summed_rivals(self.iterate, loss=True, numbers=batch)
@@ -59,22 +60,18 @@ class Subgradient(SoftMargin):
 
     def _descend(self, problem: Problem, pull: Floats, factor: float, steps: Floats) -> None:
         self.count += 1
-        iterate, reach = np.empty(problem.size), self.rate * self.reach
+        iterate, reach = np.empty(problem.size), self.rate * max(self.least_reach, self.distance)
         _move(self.iterate, pull, factor, self.squares, self.count, reach, steps, iterate)
         if problem.constraints:
             problem.constraints.project(iterate, steps)
         self.iterate, share = iterate, 4 / (self.count + 3) if self.average else 1.0
-        distance = _blend(self.weights, iterate, share, self.origin)
-        self.reach = max(self.reach, distance / max(1.0, self.rate) / _SHARE)
+        self.distance = _blend(self.weights, iterate, share, self.origin)
 
     def _first_reach(self, problem: Problem, numbers: Ints) -> float:
         """Return the change of every weight that would just mend a typical violation."""
         found, risk = self.search(problem, self.iterate, numbers)
         spread = (abs(found.rows).T @ found.budgets).sum()
         return float(risk / spread if risk and spread else abs(self.iterate).mean() / 100 or 1.0)
-
-
-_SHARE = 2
 
 
 @compiled
