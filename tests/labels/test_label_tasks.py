@@ -42,10 +42,13 @@ def test_one_vs_rest_equals_linear_svc(form):
         assert fitted.intercept_[label] == pytest.approx(peer.intercept_[0], abs=1e-4)
 
 
-def test_one_vs_rest_solves_the_structured_problem_under_any_additive_loss():
-    fitted = one_vs_rest(loss="weighted-hamming", label_weights={"a": 3.0}, tol=1e-9).fit(
-        ROWS, SETS
-    )
+@pytest.mark.parametrize("kernel", [None, "rbf"])
+def test_one_vs_rest_solves_the_structured_problem_under_any_additive_loss(kernel):
+    if kernel:
+        pytest.importorskip("margem_kernels")
+    fitted = one_vs_rest(
+        loss="weighted-hamming", label_weights={"a": 3.0}, kernel=kernel, tol=1e-9
+    ).fit(ROWS, SETS)
     weights = fitted.composition_.learner.weights
     difference, loss, _ = fitted.problem(ROWS, SETS).summed_rivals(weights, loss=True)
     objective = weights @ weights / 2 + loss - weights @ difference

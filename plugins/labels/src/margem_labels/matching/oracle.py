@@ -92,77 +92,106 @@ def _ranked(costs: Floats, need: Ints, room: Ints) -> Iterator[np.ndarray]:
 
 
 def _solve(costs: Floats, need: Ints, room: Ints) -> np.ndarray | None:
-    """Return a mask of the cheapest pairs that meet the quotas, if any do. `room` is used up."""
-    chosen = np.zeros(costs.shape[::-1], bool)
-    potentials = np.concatenate([np.zeros(len(room)), -costs.min(axis=1)])
+    """Return a mask of the cheapest pairs that meet the quotas, if any do. `room` is used up.
+
+    Nodes are the places and then the takers. Each place has a row of its holders, then -1.
+    """
+    chosen, holders = np.zeros(costs.shape, bool), np.full((len(room), room.max()), -1)
+    potentials, cheapest = np.zeros(sum(costs.shape)), costs.min(axis=1)
+    np.negative(cheapest, out=potentials[len(room) :], where=cheapest < np.inf)
     units, step = np.arange(len(need)).repeat(need), 1 + _STEPS_PER_CALL // costs.size
     for first in range(0, len(units), step):
-        if not _assign(costs, units[first : first + step], room, chosen, potentials):
+        if not _assign(costs, units[first : first + step], room, chosen, holders, potentials):
             return None
-    return chosen.T
+    return chosen
 
 
 @compiled
-def _assign(costs: Floats, units: Ints, room: Ints, chosen: np.ndarray, potentials: Floats) -> bool:
+def _assign(
+    costs: Floats, units: Ints, room: Ints, chosen: np.ndarray, holders: Ints, potentials: Floats
+) -> bool:
     """Give each taker in `units` one more place, moving others along the cheapest chain.
 
-    Nodes are the places and then the takers. `chosen` is by place.
+    The chain is found by Dijkstra's method on reduced costs. A taker leads to the places that it
+    lacks, and a full place to its holders.
     """
-    count = len(room)
-    distance, before = np.empty(len(potentials)), np.empty(len(potentials), np.int64)
+    count, nodes = len(room), len(potentials)
+    distance, before, waiting = np.empty(nodes), np.empty(nodes, np.int64), np.empty(count)
     for taker in units:
-        node = _search(costs, count + taker, room, chosen, potentials, distance, before)
-        if node < 0:
+        for node in range(nodes):
+            distance[node] = np.inf
+        for place in range(count):
+            waiting[place] = np.inf
+        distance[count + taker], before[count + taker] = 0.0, -1
+        _relax(costs, taker, chosen, potentials, distance, before, waiting)
+        place = _nearest(waiting, room)
+        while place >= 0 and room[place] == 0:
+            for holder in holders[place]:
+                if holder < 0:
+                    break
+                step = potentials[place] - costs[holder, place] - potentials[count + holder]
+                if distance[place] + max(step, 0.0) < distance[count + holder]:
+                    distance[count + holder] = distance[place] + max(step, 0.0)
+                    before[count + holder] = place
+                    _relax(costs, holder, chosen, potentials, distance, before, waiting)
+            place = _nearest(waiting, room)
+        if place < 0:
             return False
-        for other in range(len(potentials)):
-            potentials[other] += min(distance[other] - distance[node], 0.0)
-        room[node] -= 1
-        while node >= 0:
-            holder = before[node]
-            chosen[node, holder - count] = True
-            node = before[holder]
-            if node >= 0:
-                chosen[node, holder - count] = False
+        for node in range(nodes):
+            potentials[node] += min(distance[node] - distance[place], 0.0)
+        room[place] -= 1
+        _shift(place, before, chosen, holders)
     return True
 
 
 @compiled
-def _search(
+def _relax(
     costs: Floats,
-    node: int,
-    room: Ints,
+    taker: int,
     chosen: np.ndarray,
     potentials: Floats,
     distance: Floats,
     before: Ints,
-) -> int:
-    """Run Dijkstra on reduced costs from a taker, and return the nearest place with room, or -1.
+    waiting: Floats,
+) -> None:
+    """Shorten the ways through a taker. No step is negative, so settled places stay so."""
+    row, held, node = costs[taker], chosen[taker], len(waiting) + taker
+    start, potential = distance[node], potentials[node]
+    for place in range(len(waiting)):
+        reach = start + max(row[place] + potential - potentials[place], 0.0)
+        shorter = (reach < distance[place]) & ~held[place]
+        distance[place] = reach if shorter else distance[place]
+        waiting[place] = reach if shorter else waiting[place]
+        before[place] = taker if shorter else before[place]
 
-    A taker leads to the places that it lacks, and a place to the takers that hold it.
+
+@compiled
+def _nearest(waiting: Floats, room: Ints) -> int:
+    """Take the nearest waiting place, or -1. In a tie, one with room ends the search sooner.
+
+    Distances are not negative, so their bits sort as they do, and both loops vectorise.
     """
-    count, done = len(room), np.empty(len(distance), np.bool_)
-    for other in range(len(distance)):
-        distance[other], done[other] = np.inf, False
-    distance[node], before[node] = 0.0, -1
-    while node >= count or (node >= 0 and room[node] <= 0):
-        done[node], here = True, distance[node] + potentials[node]
-        if node >= count:
-            row = costs[node - count]
-            for place in range(count):
-                reach = here + row[place] - potentials[place]
-                if reach < distance[place] and not (done[place] or chosen[place, node - count]):
-                    distance[place], before[place] = reach, node
-        else:
-            for taker in range(len(costs)):
-                if chosen[node, taker] and not done[count + taker]:
-                    reach = here - costs[taker, node] - potentials[count + taker]
-                    if reach < distance[count + taker]:
-                        distance[count + taker], before[count + taker] = reach, node
-        node, nearest = -1, np.inf
-        for other in range(len(distance)):
-            if distance[other] > nearest or done[other]:
-                continue
-            if distance[other] < nearest or (node >= 0 and other < count and room[other] > 0):
-                # In a tie, a place with room ends the search sooner.
-                node, nearest = other, distance[other]
-    return node
+    count, bits = len(waiting), waiting.view(np.int64)
+    least, rank = bits[0], 2 * count
+    for place in range(count):
+        least = min(least, bits[place])
+    for place in range(count):
+        rank = min(rank, place + count * (room[place] == 0) + 2 * count * (bits[place] != least))
+    if waiting[rank % count] == np.inf:
+        return -1
+    waiting[rank % count] = np.inf
+    return rank % count
+
+
+@compiled
+def _shift(place: int, before: Ints, chosen: np.ndarray, holders: Ints) -> None:
+    """Walk the chain back from its free place; each taker leaves a seat for the one before."""
+    leaver = -1
+    while place >= 0:
+        taker, seat = before[place], 0
+        while holders[place, seat] != leaver:
+            seat += 1
+        holders[place, seat], chosen[taker, place] = taker, True
+        if leaver >= 0:
+            chosen[leaver, place] = False
+        place, leaver = before[len(holders) + taker], taker

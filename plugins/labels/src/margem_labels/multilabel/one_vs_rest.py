@@ -17,10 +17,12 @@ from margem import (
     Floats,
     Ints,
     Learner,
+    Matrix,
     Problem,
     Report,
     compiled,
     setting,
+    sparse,
     working,
 )
 from margem_labels.matrices import stacked
@@ -33,12 +35,12 @@ _PREPARED: WeakKeyDictionary[Problem, tuple[Any, ...]] = WeakKeyDictionary()
 
 
 class OneVsRest(Learner):
-    """A linear SVM for each label, by coordinate ascent. The fastest for independent labels."""
+    """An SVM for each label, by coordinate ascent. The fastest for independent labels."""
 
     structure = "label-tree"
     needs = {"independent labels", "a weight vector for each label", "additive"}
     gives = {"certified"}
-    refuses = {"kernel", "constraints"}
+    refuses = {"constraints"}
 
     C: float = setting(1.0, "The cost of a unit of slack, against ½‖w‖².", above=0)
     max_passes: int = setting(1000, "Stop after this many passes.", low=1)
@@ -54,12 +56,12 @@ class OneVsRest(Learner):
     def start(self, problem: Problem) -> None:
         if problem.options.rivals != "oracle":
             raise CompositionError("one-vs-rest trains against every output; use structured-smo")
-        count, width = problem.features.channels, stacked(problem.encoded).shape[1]
-        self.weights, self.table = problem.feasible(), np.zeros((count, width + 1))
+        matrix = _kernel_rows(problem) if problem.kernel else stacked(problem.encoded)
+        count, _PREPARED[problem] = problem.features.channels, _prepared(problem, matrix)
+        self.weights, self.table = problem.feasible(), np.zeros((count, matrix.shape[1] + 1))
         self.multipliers = np.zeros((count, len(problem)))
         self.unsettled = np.ones((count, len(problem)), bool)
         self.objectives = np.tile([1.0, 0.0], (count, 1))
-        _PREPARED[problem] = _prepared(problem)
 
     def step(self, problem: Problem, report: Report) -> None:
         seed = int(problem.random(report.passes).integers(2**31))
@@ -79,17 +81,32 @@ class OneVsRest(Learner):
         report.converged = not len(self._open())
 
     def finish(self, problem: Problem, report: Report) -> None:
-        self.weights = self.table.T.flatten()
+        if problem.kernel:
+            unused = np.zeros(problem.size - self.table.size)
+            self.weights = np.concatenate([unused, self.table[:, -1], self.table[:, :-1].ravel()])
+        else:
+            self.weights = self.table.T.flatten()
 
     def _open(self) -> Ints:
         primal, dual = self.objectives.T
         return np.flatnonzero(primal - dual > self.tol * primal)
 
 
-def _prepared(problem: Problem) -> tuple[Any, ...]:
+def _kernel_rows(problem: Problem) -> Floats:
+    """Return each row in the kernel's feature space, whose weights follow the linear ones."""
+    count, first_label = problem.features.channels, sparse.indicator([0])
+    linear = (stacked([problem.inputs[0].row]).shape[1] + 1) * count
+    rows = np.zeros((len(problem), (problem.size - linear) // count))
+    for row, x in zip(rows, problem.encoded, strict=True):
+        index, value = problem.features.features(x, first_label)
+        row[index[index >= linear] - linear] = value[index >= linear]
+    return rows
+
+
+def _prepared(problem: Problem, matrix: Matrix) -> tuple[Any, ...]:
     """Return the rows as CSR arrays, their squared norms, and by label the y and m of each row."""
     assert problem.loss is not None
-    matrix, count = stacked(problem.encoded), problem.features.channels
+    count = problem.features.channels
     if isinstance(matrix, np.ndarray):
         starts = np.arange(len(matrix) + 1) * matrix.shape[1]
         columns, values = np.empty(0, np.int32), matrix.reshape(-1)

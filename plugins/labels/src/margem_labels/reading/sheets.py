@@ -13,6 +13,7 @@ from margem.tables import Table
 from margem_labels.columns import Columns
 from margem_labels.table_task import TableTask, listed
 
+_SAMPLE_ROWS = 2000
 _ROW_NAMES = {"id", "index", "rowid", "rownames", "unnamed:0", "1"}
 _FLAGS = dict.fromkeys(["1", "1.0", "1,0", "+1", "true", "yes", "y", "x"], 1) | dict.fromkeys(
     ["0", "0.0", "0,0", "-1", "false", "no", "n", ""], 0
@@ -64,7 +65,8 @@ def plan(
     if not (features := [name for name in table.names if name not in apart]):
         raise InputError(f"{table.path} has no column of features beside the answers; add one")
     text = named(table, task.categorical)
-    unsure = [c.name for c in _plain_numbers(table, features) if c.has_nulls()]
+    sample = table.frame.gather_every(1 + len(table) // _SAMPLE_ROWS)
+    unsure = [column.name for column in _plain_numbers(sample, features) if column.has_nulls()]
     text += [name for name in unsure if table.numeric_share(name) <= 0.5]
     return {
         "format": "table",
@@ -136,15 +138,15 @@ def _flags(table: Table, name: str) -> pl.Series:
     return words.replace_strict(_FLAGS, default=None, return_dtype=pl.Int8)
 
 
-def _plain_numbers(table: Table, names: Sequence[str]) -> pl.DataFrame:
-    return table.frame[list(names)].cast(pl.Float64, strict=False)
+def _plain_numbers(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    return frame[list(names)].cast(pl.Float64, strict=False)
 
 
 def _numbers(table: Table, names: Sequence[str], fill: bool) -> Floats:
     """Convert all columns at once, then look again at those with a cell that is not plain."""
     if not names:
         return np.empty((len(table), 0))
-    numbers = _plain_numbers(table, names).to_numpy(order="c", writable=True)
+    numbers = _plain_numbers(table.frame, names).to_numpy(order="c", writable=True)
     for place in np.flatnonzero(~np.isfinite(numbers).all(axis=0)):
         try:
             numbers[:, place] = table.numbers(names[place], missing=fill)
