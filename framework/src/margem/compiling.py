@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 import numba
 from llvmlite import ir
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,7 +22,10 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # numba's own method first imports the whole compiler, a third of a second that
+            # loading machine code does not need.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except (EOFError, OSError, pickle.UnpicklingError):
             with contextlib.suppress(OSError):
                 self.flush()

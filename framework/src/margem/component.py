@@ -1,6 +1,7 @@
 """The base of every component, and the three kinds of field that one may have."""
 
 import ast
+import functools
 import math
 from collections.abc import Collection, Mapping, Set
 from numbers import Integral, Real
@@ -165,20 +166,23 @@ class Component:
         """Raise ValueError if learned fields, just read from a file, are unsafe to use."""
 
 
-def fields(component: Any, *roles: str) -> list["attrs.Attribute[Any]"]:
-    """List the fields of a component or its class that have one of the roles."""
-    cls = component if isinstance(component, type) else type(component)
-    return [field for field in attrs.fields(cls) if field.metadata.get("role") in roles]
+@functools.cache
+def _fields(cls: Any, *roles: str) -> dict[str, Any]:
+    """Map the name of each field that has one of the roles to its rule, if any."""
+    own = (field for field in attrs.fields(cls) if field.metadata.get("role") in roles)
+    return {field.name: field.metadata.get("rule") for field in own}
 
 
 def values(component: Component, *roles: str) -> dict[str, Any]:
     """Return the values of the fields that have one of the roles."""
-    return {field.name: getattr(component, field.name) for field in fields(component, *roles)}
+    cls: Any = type(component)
+    return {name: getattr(component, name) for name in _fields(cls, *roles)}
 
 
-def rules(component: Any) -> dict[str, Rule]:
-    """Return the rule of each setting."""
-    return {field.name: field.metadata["rule"] for field in fields(component, "setting")}
+def rules(component: Any) -> Mapping[str, Rule]:
+    """Return the rule of each setting of a component or its class."""
+    cls: Any = component if isinstance(component, type) else type(component)
+    return _fields(cls, "setting")
 
 
 def restore(component: Component, state: Mapping[str, Any]) -> None:

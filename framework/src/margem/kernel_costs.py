@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from margem import sparse
 from margem.arrays import Floats, Ints, Sparse
 from margem.constraints import Constraints
 from margem.errors import InputError
@@ -80,9 +79,7 @@ class KernelCosts(KernelForm):
         """
         wide = super().constraints(problem) or Constraints.of(self.size)
         lower, rows, first = wide.lower.copy(), wide.rows.copy(), self.base.size
-        lower[first:], mean = 0, np.zeros(self.size)
-        for example, share in zip(problem.examples, problem.example_weights, strict=True):
-            sparse.add(mean, *self.features(example.encoded, example.parts), share)
+        lower[first:], mean = 0, problem.true_features()
         multiples = rows[wide.equal, :first].sum(axis=1) / mean[:first].sum()
         rows[wide.equal, first:] = np.outer(multiples, mean[first:])
         return attrs.evolve(wide, lower=lower, rows=rows)

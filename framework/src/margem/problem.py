@@ -131,6 +131,13 @@ class Problem:
         """The oracle that finds rivals: the real one, unless `rivals="training"`."""
         return TrainingOutputs.of(self) if self.options.rivals == "training" else self.oracle
 
+    def true_features(self) -> Floats:
+        """Return the features of the true outputs, averaged by example weight."""
+        mean, shares = np.zeros(self.size), self.example_weights / self.example_weights.sum()
+        for example, share in zip(self.examples, shares.tolist(), strict=True):
+            sparse.add(mean, *self.features.features(example.encoded, example.parts), share)
+        return mean
+
     def feasible(self, weights: Floats | float | None = None) -> Floats:
         """Return new weights that satisfy the constraints, nearest to those given or to zero."""
         start = np.full(self.size, weights, float) if weights is not None else np.zeros(self.size)

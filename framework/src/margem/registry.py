@@ -1,5 +1,6 @@
 """Find plugins and look their components up by name."""
 
+import functools
 import inspect
 import logging
 import pkgutil
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from margem.model import Model
 
 log = logging.getLogger("margem")
+
+_resolve = functools.cache(pkgutil.resolve_name)
 
 
 class Plugin(NamedTuple):
@@ -98,7 +101,7 @@ class Registry:
         if not isinstance(target, str):
             return target
         try:
-            return pkgutil.resolve_name(target)
+            return _resolve(target)
         except Exception as error:
             raise PluginError(
                 f"{kind} {name!r} of {plugin} is broken: {type(error).__name__}: {error}"
