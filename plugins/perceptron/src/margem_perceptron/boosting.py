@@ -1,0 +1,183 @@
+"""MMPBoost: regression trees that learn what linear scores miss (Coelho 2015, appendix G).
+
+Each pass refits the linear weights and, after the first quarter, grows trees that tell the sites of the true outputs
+from those of the oracle's. Their sum F(site) is added to a site's score or, where costs must stay
+positive, multiplies its cost by exp(F). Every part keeps a score, so the oracle stays exact.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+import margem
+from margem import Floats, Ints, Matrix, Problem, Report, Sparse, learned, setting
+from margem_perceptron.perturbed import Perturbed
+from margem_perceptron.trees import Tree
+
+_TREES_IN_A_PASS = 2
+_EXAMPLES_IN_A_TREE = 64
+_LARGEST_EXPONENT = 10
+
+
+class Boosting(Perturbed):
+    """The perturbed perceptron with boosted trees on top, for scores that are not linear."""
+
+    needs = {"linear", "sites"}
+    gives: Any = frozenset()
+    refuses = {"kernel"}
+
+    depth: int = setting(4, "The depth of each tree.", low=1, high=20)
+    shrinkage: float = setting(0.2, "The size of the first trees' steps.", above=0)
+
+    trees: list[Any] = learned()
+
+    def start(self, problem: Problem) -> None:
+        super().start(problem)
+        self.trees = list(self.trees or ())
+        self.boosted: Problem | None = None
+
+    def step(self, problem: Problem, report: Report) -> None:
+        boosted = self.boosted = self.boosted or self._over(problem)
+        boosted.oracle_calls, boosted.deadline = problem.oracle_calls, problem.deadline
+        if (limits := problem.constraints) and limits.equal.any():
+            # The equality pins the true outputs' mean cost, which the trees have changed.
+            mean, rows = boosted.true_features(), limits.rows.copy()
+            rows[limits.equal] = np.outer(limits.floors[limits.equal], mean / (mean @ self.weights))
+            boosted.constraints = attrs.evolve(limits, rows=rows)
+        super().step(boosted, report)
+        for _ in range(_TREES_IN_A_PASS * (report.passes >= self.max_passes // 4)):
+            self._grow(boosted)
+        problem.oracle_calls, report.details["trees"] = boosted.oracle_calls, len(self.trees)
+
+    def _grow(self, problem: Problem) -> None:
+        count, chances = len(self.trees), problem.example_weights / problem.example_weights.sum()
+        random = problem.random(count, 0, 0, 0)
+        numbers = random.choice(len(problem), _EXAMPLES_IN_A_TREE, p=chances)
+        chunks = problem.map(_lessons, self.weights, self.noise, count, numbers=numbers, size=8)
+        blocks, targets, weights = zip(
+            *(lesson for chunk in chunks for lesson in chunk), strict=True
+        )
+        if not (amounts := np.concatenate(weights)).any():
+            return
+        tree = Tree.fit(_stacked(blocks), np.concatenate(targets), amounts, self.depth, count)
+        step = self.shrinkage / np.sqrt(1 + count / 10)
+        self.trees.append(tuple(tree._replace(values=step * tree.values)))
+
+    def predict(self, problem: Problem) -> Sequence[Any]:
+        return super().predict(self._over(problem))
+
+    def scores(self, problem: Problem, number: int) -> Floats:
+        return super().scores(self._over(problem), number)
+
+    def decision_function(self, problem: Problem) -> Floats:
+        return super().decision_function(self._over(problem))
+
+    def attributes(self, problem: Problem) -> dict[str, Any]:
+        return {}
+
+    def verify_against(self, problem: Problem) -> None:
+        super().verify_against(problem)
+        if not all(Tree(*tree).sound(problem.features.channels) for tree in self.trees):
+            raise ValueError("a tree is damaged")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"boosted": None}
+
+    def _over(self, problem: Problem) -> Problem:
+        """Return the problem with the trees on its scores. They grow, so it stays on the driver."""
+        features = _Boosted()
+        features.base, features.trees = problem.features, self.trees
+        features.size, features.channels = problem.size, problem.features.channels
+        features.multiplies = "positive-costs" in problem.capabilities
+        known: dict[int, _Input] = {}
+        encoded = [
+            known.setdefault(id(x), _Input(x))
+            for x in map(problem.encoded.__getitem__, range(len(problem)))
+        ]
+        boosted = problem.under(features, encoded)
+        boosted.executor = problem.threads
+        if len(problem.outputs):
+            boosted.constraints = problem.constraints
+        return boosted
+
+
+@attrs.define(eq=False)
+class _Input:
+    encoded: Any
+    summed: tuple[int, Floats, Floats] | None = None
+    """How many trees are summed, their sum, and its effect on each site's parts."""
+
+
+class _Boosted(margem.FeatureMap):
+    """A feature map with the trees' effect. For fixed trees it is still linear in the weights."""
+
+    base: Any = None
+    trees: Any = None
+    multiplies: bool = False
+
+    def scores(self, x: _Input, weights: Floats) -> Floats:
+        scores, effect = np.array(self.base.scores(x.encoded, weights)), self._effect(x)
+        sites = scores[: len(effect)]
+        (np.multiply if self.multiplies else np.add)(sites, effect, out=sites)
+        return scores
+
+    def features(self, x: _Input, parts: Sparse) -> Sparse:
+        index, amounts = parts
+        if self.multiplies:
+            effect = self._effect(x)
+            amounts = amounts * np.where(index < len(effect), effect.take(index, mode="clip"), 1)
+        return self.base.features(x.encoded, (index, amounts))
+
+    def sites(self, x: _Input) -> Matrix:
+        return self.base.sites(x.encoded)
+
+    def _effect(self, x: _Input) -> Floats:
+        summed, count = x.summed, len(self.trees)
+        if summed is None or summed[0] < count:
+            rows = self.sites(x)
+            totals = (
+                np.zeros((rows.shape[0], self.channels)) if summed is None else summed[1].copy()
+            )
+            for tree in self.trees[summed[0] if summed else 0 : count]:
+                Tree(*tree).add_to(totals, rows)
+            bounded = np.clip(totals.ravel(), -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+            summed = x.summed = (
+                count,
+                totals,
+                np.exp(bounded) if self.multiplies else totals.ravel(),
+            )
+        return summed[2]
+
+
+def _lessons(
+    problem: Problem, chunk: Ints, weights: Floats, sigma: float, count: int
+) -> list[tuple[Matrix, Floats, Floats]]:
+    """Return rows, targets and weights: +1 on the true output's parts, -1 on the oracle's."""
+    random, channels, lessons = (
+        problem.random(count, *chunk.tolist()),
+        problem.features.channels,
+        [],
+    )
+    for number in chunk.tolist():
+        example = problem.examples[number]
+        scores = problem.features.scores(example.encoded, weights)
+        rival = problem.rival_of(example, problem.perturb(example.input, scores, sigma, random))
+        other = problem.task.parts(example.input, rival.output) if rival else example.parts
+        sites = problem.features.sites(example.encoded)
+        for sign, (parts, amounts) in (problem.sign, example.parts), (-problem.sign, other):
+            inside = parts < sites.shape[0] * channels
+            site, channel = np.divmod(parts[inside], channels)
+            targets = np.zeros((len(site), channels))
+            targets[np.arange(len(site)), channel] = sign
+            lessons.append((sites[site], targets, amounts[inside]))
+    return lessons
+
+
+def _stacked(blocks: Sequence[Matrix]) -> Matrix:
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(blocks)
+    from scipy.sparse import vstack
+
+    return vstack(blocks, "csr")
