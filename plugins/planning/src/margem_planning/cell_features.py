@@ -16,7 +16,7 @@ from margem_planning.views import Frame
 NEAR = 0.15
 """How far from a route, as a share of its extent, a cell is near it."""
 
-BLURRED = 0.5
+BLURRED = 0.25
 """The scale of blurred shares. Under 1, it makes learners explain what they can without them."""
 
 _SAMPLED = 2**20
@@ -51,8 +51,9 @@ def near_mask(shape: tuple[int, int], routes: Sequence[Ints]) -> np.ndarray:
     return near
 
 
-def width(variables: Sequence[Variable], radii: Sequence[int]) -> int:
-    return 1 + sum(v.width * (1 + len(radii) * isinstance(v, Classes)) for v in variables)
+def widths(variables: Sequence[Variable], radii: Sequence[int]) -> list[int]:
+    """Count the leading columns, then those of each variable."""
+    return [1, *(v.width * (1 + len(radii) * isinstance(v, Classes)) for v in variables)]
 
 
 @attrs.define(eq=False)
@@ -79,7 +80,7 @@ class CellTable:
         _, cell, top, left, _, right = self.frame
         radii = [max(1, round(radius / cell)) for radius in self.radii]
         band = self.frame.cropped(top + first, left, top + last, right)
-        count = width(self.variables, radii)
+        count = sum(widths(self.variables, radii))
         limits.check(band.size * count, limits.ARRAY_VALUES, "cell features", "Set a larger cell.")
         table = np.empty((*band.shape, count), np.float32)
         table[:, :, 0], column = CONSTANT, 1
@@ -113,10 +114,11 @@ class CellTable:
 
 
 def _layer_order(grid: Grid, names: Sequence[str]) -> list[int]:
-    """Find the layers by name, or by position where one side has no names of its own."""
+    """Find the layers by name, or by position if there is just one or a side has no names."""
     if sorted(grid.names) == sorted(names):
         return [grid.names.index(name) for name in names]
-    if len(grid.names) != len(names) or "layer 0" not in (names[0], grid.names[0]):
+    unnamed = len(names) == 1 or "layer 0" in (names[0], grid.names[0])
+    if len(grid.names) != len(names) or not unnamed:
         raise margem.InputError(
             f"the layers do not match: this map has {', '.join(grid.names)}, but the model's "
             f"first training map had {', '.join(names)}. Give every map the same layers"

@@ -21,7 +21,9 @@ def fit_variables(examples: Sequence[tuple[Network, Sequence[Ints]]]) -> list[Va
     near = [near_mask(network, routes) for network, routes in examples]
     variables: list[Variable] = []
     for name, first in examples[0][0].attributes.items():
-        blank = Numbers.fit(name, [np.zeros(1)]) if first.dtype == float else Classes(name, [], [])
+        blank = (
+            Numbers.fit(name, [np.zeros(1)]) if first.dtype == float else Classes(name, [], [], [])
+        )
         values = [_values(network, blank) for network, _ in examples]
         if isinstance(blank, Numbers):
             variables.append(Numbers.fit(name, values))
@@ -40,8 +42,9 @@ def near_mask(network: Network, routes: Sequence[Ints]) -> np.ndarray:
     return near
 
 
-def width(variables: Sequence[Variable]) -> int:
-    return 2 + 2 * sum(variable.width for variable in variables)
+def widths(variables: Sequence[Variable]) -> list[int]:
+    """Count the leading columns, then those of each variable."""
+    return [2, *(2 * variable.width for variable in variables)]
 
 
 def fingerprint(network: Network) -> str:
@@ -61,7 +64,7 @@ class EdgeTable:
     def __call__(self, first: int, last: int) -> Table:
         """Return the rows of edges `first` to `last`, as edges x 1 x features."""
         length = self.network.length[first:last, None] / self.unit
-        size = len(length) * width(self.variables)
+        size = len(length) * sum(widths(self.variables))
         limits.check(size, limits.ARRAY_VALUES, "edge features", "Leave out some attributes.")
         blocks = [CONSTANT * length, np.full(length.shape, PER_EDGE)]
         for variable in self.variables:

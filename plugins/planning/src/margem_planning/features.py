@@ -22,6 +22,7 @@ Trips on one map share one encoded object, and `sites` gives float32 rows.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import attrs
@@ -33,14 +34,16 @@ from margem_planning import cell_features, edge_features
 from margem_planning.grid import Grid
 from margem_planning.network import Network
 from margem_planning.sites import CONSTANT, OWN, Sites
+from margem_planning.survey import survey
 from margem_planning.trip import Trip
-from margem_planning.variables import Variable, restored
+from margem_planning.variables import Classes, Variable, restored
 from margem_planning.views import Frame
 
 FLOOR = 0.01
 """The least cost of a unit of length, as a share of the mean along the training routes."""
 
-_RADII = (2, 6)
+_RADII, _RADII_IN_A_ROUTE = (1, 4), 64
+_ROUTES_PER_BLURRED_CLASS = 8
 _ROUTES_FOR_OWN_WEIGHTS = 20
 _LEAST_GRADE = 0.02
 
@@ -51,7 +54,12 @@ class RouteFeatures(margem.FeatureMap):
     structure = "route"
     gives = {"linear", "positive-costs", "constraints", "sites"}
 
-    blur: bool = setting(True, "On grids, let a cell's cost depend on the classes around it.")
+    blur: bool | str = setting(
+        "auto",
+        "Let a cell's cost depend on the classes around it; 'auto' does with 8 routes per class.",
+        choices=("auto",),
+        kind=bool,
+    )
     edge_weights: bool = setting(True, "On a network with enough routes, give each edge a weight.")
 
     on_networks: bool = learned(False)
@@ -74,9 +82,12 @@ class RouteFeatures(margem.FeatureMap):
     @property
     def width(self) -> int:
         """The length of a site's row."""
-        if self.on_networks:
-            return edge_features.width(self.variables)
-        return cell_features.width(self.variables, self.radii)
+        return self._ends()[-1]
+
+    @property
+    def spans(self) -> list[slice]:
+        """The columns of each variable in a site's row."""
+        return [slice(*ends) for ends in pairwise(self._ends())]
 
     def fit(self, task: Any, inputs: Sequence[Trip], outputs: Sequence[Ints]) -> Sequence[Sites]:
         routes = defaultdict(list)
@@ -85,9 +96,12 @@ class RouteFeatures(margem.FeatureMap):
         self.on_networks, self.radii, self.networks = isinstance(inputs[0].map, Network), [], {}
         source: Any = edge_features if self.on_networks else cell_features
         self.records = [attrs.asdict(found) for found in source.fit_variables(list(routes.items()))]
-        vars(self).pop("variables", None)
         (self._fit_networks if self.on_networks else self._fit_grids)(routes)
-        return self.encode(inputs, warns=False)
+        encoded = self.encode(inputs, warns=False)
+        sites = {trip.map: x for trip, x in zip(inputs, encoded, strict=True)}
+        seen = [(area, sites[area], own) for area, own in routes.items()]
+        self.survey = survey(seen, self.variables, self.spans)
+        return encoded
 
     def encode(self, inputs: Sequence[Trip], warns: bool = True) -> Sequence[Sites]:
         encoded: dict[Any, Sites] = {}
@@ -136,6 +150,10 @@ class RouteFeatures(margem.FeatureMap):
         scale = (mean[None] / steps, np.ones(1)) if steps else None
         return margem.Constraints.of(self.size, lower=lower, exactly=scale)
 
+    def natural_start(self, problem: margem.Problem) -> Floats:
+        """Start from the plain shortest route."""
+        return np.append(1 / CONSTANT, np.zeros(self.size - 1))
+
     def verify(self) -> None:
         first, spans = self._first_own, list(self.networks.values())
         lengths = (len(Network.TURNS),) if self.on_networks else (0, len(Grid.SLOPES))
@@ -149,6 +167,11 @@ class RouteFeatures(margem.FeatureMap):
             and self.size == max([first, *(end for _, end in spans)])
         ):
             raise ValueError("the route features do not fit together")
+
+    def _ends(self) -> list[int]:
+        if self.on_networks:
+            return list(accumulate(edge_features.widths(self.variables)))
+        return list(accumulate(cell_features.widths(self.variables, self.radii)))
 
     @cached_property
     def _first_own(self) -> int:
@@ -167,7 +190,13 @@ class RouteFeatures(margem.FeatureMap):
 
     def _fit_grids(self, routes: Mapping[Grid, list[Ints]]) -> None:
         first = next(iter(routes))
-        self.radii = [radius * Frame.of(first).cell for radius in _RADII if self.blur]
+        every = [route for cells in routes.values() for route in cells]
+        classes = sum(found.width for found in self.variables if isinstance(found, Classes))
+        enough = len(every) >= _ROUTES_PER_BLURRED_CLASS * classes
+        if enough if self.blur == "auto" else self.blur:
+            extent = np.median([np.hypot(*np.ptp(route, axis=0)) for route in every])
+            blocks = max(1, round(extent / _RADII_IN_A_ROUTE))
+            self.radii = [radius * blocks * Frame.of(first).cell for radius in _RADII]
         totals = np.zeros(1 + len(Grid.SLOPES))
         for grid, cells in routes.items():
             for index, amount in map(grid.parts, cells):

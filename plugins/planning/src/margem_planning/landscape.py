@@ -83,4 +83,4 @@ def walks(
 
 def demo() -> margem.Demo:
     title = "24 routes on generated terrain; then new trips on a map not seen in training"
-    return margem.Demo(title, walks(size=96, noise=0.05), walks(1, 8, size=96, seed=1))
+    return margem.Demo(title, walks(size=96, noise=0.05), walks(1, 5, size=96, seed=1))

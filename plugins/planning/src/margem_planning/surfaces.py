@@ -6,13 +6,15 @@ import margem
 from margem import Floats
 from margem_planning.grid import Grid
 from margem_planning.network import Network
+from margem_planning.slopes import mean_slope_cost
 from margem_planning.trip import Trip
+from margem_planning.views import Frame
 
 
 def cost_surface(model: margem.Model, map: Grid | Network) -> Floats:
     """Return H x W costs per unit of length, inf on barriers; or a cost for each edge.
 
-    The costs of slopes and turns belong to steps, not places, and are left out.
+    Slopes count at their mean over all headings; turns are left out.
     """
     if isinstance(map, Network):
         edge = map.ids.item(0)
@@ -20,8 +22,9 @@ def cost_surface(model: margem.Model, map: Grid | Network) -> Floats:
     free = divmod(int(map.blocked.argmin()), map.shape[1])
     problem = model.problem([Trip(map, free, free)])
     searched = problem.inputs[0].map
-    costs = model.composition_.learner.scores(problem, 0)[: searched.n_sites]
-    costs = costs.reshape(searched.shape)
+    assert isinstance(searched, Grid)
+    parts = model.composition_.learner.scores(problem, 0)
+    costs = parts[: searched.n_sites].reshape(searched.shape) + mean_slope_cost(searched, parts)
     if searched is map:
         return np.where(map.blocked, np.inf, costs)
-    return costs[np.ix_(*(np.arange(side) // searched.frame.cell for side in map.shape))]
+    return costs[np.ix_(*(np.arange(side) // Frame.of(searched).cell for side in map.shape))]

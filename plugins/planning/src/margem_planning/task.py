@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_GRAINS_IN_A_ROUTE = 10
+_GRAINS_IN_A_ROUTE = 5
 
 
 class RouteTask(margem.Task):
@@ -32,7 +32,12 @@ class RouteTask(margem.Task):
 
     structure = "route"
     defaults = {"features": "route", "loss": "hamming", "oracle": "astar", "learner": "perturbed"}
-    presets = {"hamming": {"count": "missed", "penalty": 0.1}}
+    presets = {
+        "hamming": {"count": "missed", "penalty": 0.1},
+        "cutting-plane": {"C": 1e3},
+        "structured-smo": {"C": 1e3},
+        "subgradient": {"C": 1e3, "max_passes": 20},
+    }
     packages = {"perturbed": "margem-perceptron"}
 
     cell: int | str = setting(
@@ -91,7 +96,9 @@ class RouteTask(margem.Task):
             if self.cell_ > 1 and isinstance(area, Grid) and not area.blocked.any()
         }
         return [
-            Leg(views[trip.map], np.array([trip.start, trip.goal])) if trip.map in views else trip
+            Leg(views[trip.map], np.array([trip.start, trip.goal]), trip.name)
+            if trip.map in views
+            else trip
             for trip in trips
         ]
 
@@ -116,7 +123,7 @@ class RouteTask(margem.Task):
     def _fit_grids(self, trips: Sequence[Trip], y: Any) -> tuple[list[Trip], list[Ints]]:
         grids: list[Any] = [trip.map for trip in trips]
         points = _each(self._waypoints, trips, y)
-        routes = _each(tracks.join, grids, points)
+        routes = _each(lambda trip, track: tracks.join(trip.map, track), trips, points)
         chosen = self.cell != "auto"
         self.cell_ = int(self.cell) if chosen else resolution.choose_cell(grids, points, routes)
         numbers, legs = defaultdict(list), {}
@@ -145,8 +152,7 @@ class RouteTask(margem.Task):
         return x.map.n_sites
 
     def admits(self, x: Trip, output: Ints) -> bool:
-        ends = [x.start, x.goal] if isinstance(x.map, Grid) else [x.source, x.target]
-        return np.array_equal(output[[0, -1]], ends) and tracks.legal(x.map, output)
+        return tracks.legal(x.map, output) and tracks.connects(x, output)
 
     def noise(self, x: Trip, n_parts: int, random: np.random.Generator) -> Floats:
         """Draw noise that is smooth over a grid, or apart for each edge. Links get none."""
@@ -228,7 +234,8 @@ def _each(function: Callable[..., Result], trips: Sequence[Any], *routes: Any) -
         for arguments in zip(trips, *routes, strict=True):
             results.append(function(*arguments))
     except margem.InputError as error:
-        raise type(error)(f"route {len(results) + 1} of {len(trips)}: {error}") from None
+        name = trips[len(results)].name or f"route {len(results) + 1} of {len(trips)}"
+        raise type(error)(f"{name}: {error}") from None
     return results
 
 

@@ -25,12 +25,21 @@ def edge_route(trip: Trip, network: Network, track: Any) -> Ints:
     """Return the rows of a track's edges, checked to be a route for the trip."""
     rows = edge_rows(network, track)
     network.parts(rows)
-    if (rows[0], rows[-1]) != (trip.source, trip.target):
+    if not connects(trip, rows):
         raise margem.InputError(
             f"it runs from edge {network.name(rows[0])} to {network.name(rows[-1])}, "
-            f"but its trip is from {trip.start!r} to {trip.goal!r}"
+            f"but its trip is from {'node ' * trip.nodes}{trip.start!r} to {trip.goal!r}"
         )
     return rows
+
+
+def connects(trip: Trip, route: Ints) -> bool:
+    """Say whether a route has the ends of a trip."""
+    if isinstance(trip.map, Grid):
+        return np.array_equal(route[[0, -1]], [trip.start, trip.goal])
+    if trip.nodes:
+        return (trip.map.u.item(route[0]), trip.map.v.item(route[-1])) == (trip.start, trip.goal)
+    return (route[0], route[-1]) == (trip.source, trip.target)
 
 
 def cells(grid: Grid, track: Any) -> Ints:

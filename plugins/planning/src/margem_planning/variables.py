@@ -56,6 +56,8 @@ class Classes:
     labels: list[str]
     codes: list[list[Any]]
     """Pairs of a value on the training maps and its label, for every class on them."""
+    absent: list[str]
+    """The classes that a legend names, but no training map has."""
 
     @property
     def width(self) -> int:
@@ -76,7 +78,8 @@ class Classes:
             for code, count in zip(found.tolist(), counts.tolist(), strict=True):
                 near[present[code]] += count
         labels = sorted(label for label, _ in near.most_common(_MOST_CLASSES))
-        return cls(name, labels, [list(pair) for pair in codes.items()])
+        absent = sorted(set(legend.values()) - set(codes.values()))
+        return cls(name, labels, [list(pair) for pair in codes.items()], absent)
 
     def lookup(self, legend: Mapping[Any, str]) -> dict[Any, int]:
         """Return the column of each code on a map, or -1. Its own legend goes before ours."""

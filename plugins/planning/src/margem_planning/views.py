@@ -95,8 +95,8 @@ class Leg(Trip):
 
     map: View
 
-    def __init__(self, view: View, ends: Ints) -> None:
-        super().__init__(view, *view.frame.blocks(ends))
+    def __init__(self, view: View, ends: Ints, name: str | None = None) -> None:
+        super().__init__(view, *view.frame.blocks(ends), name=name)
         self.ends = ends
 
     def coarsened(self, route: Ints) -> Ints:

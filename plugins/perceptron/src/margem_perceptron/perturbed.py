@@ -1,0 +1,151 @@
+"""The perturbed perceptron: a learner for outputs that are only roughly the best ones.
+
+It takes each true output yᵢ to be the best under randomly perturbed scores, and steps along
+
+    g = mean over a batch of  f(yᵢ) - f(ŷᵢ),     ŷᵢ = the best output under w and σ·noise,
+
+so it settles where perturbed outputs have, on average, the features of the true ones. Steps are
+AdaGrad's, projected onto the constraints in the same metric, and the iterates are averaged. With
+σ = 0 it is an averaged perceptron, which noisy examples drive towards scores that are all alike.
+
+The right σ makes perturbed outputs score as badly as true ones do, so that the leads
+w·(f(yᵢ) - f(ŷᵢ)) cancel. Weights fit the examples that they were trained on too well to show it
+alone, and a handful of held-out examples is too few; σ is fitted on a mix of both.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+import margem
+from margem import Floats, Ints, Problem, Report, Sparse, learned, setting, sparse, working
+
+_STEPS_IN_A_PASS = 10
+_CHUNKS_IN_A_STEP = 8
+_FIRST_SIGMA, _LARGEST_SIGMA, _SIGMA_RATE = 0.3, 2.0, 0.7
+
+# Step t counts as t² in the sum of squared gradients, and as t³ in the average.
+_SQUARES_POWER, _AVERAGE_POWER = 2, 3
+
+# Costs act by their ratios, so a weight above this size moves in proportion to itself.
+_SMALL_COST = 0.2
+
+
+class Perturbed(margem.Learner):
+    """Perceptron steps against the best output under noisy scores; it suits noisy examples."""
+
+    max_passes: int = setting(40, "Stop after this many passes, each of ten steps.", low=1)
+    sigma: float | str = setting(
+        "auto",
+        "The size of the noise; 'auto' fits it while a fifth of the examples is held out.",
+        low=0,
+        high=10,
+        choices=("auto",),
+    )
+    rate: float = setting(0.1, "The size of the first steps in each weight.", above=0)
+    batch: int | None = setting(
+        None, "The examples in a step; None takes a sixteenth, from 8 to 128.", low=1, kind=int
+    )
+
+    sigma_: float = learned(0.0)
+    """The size of the noise in use."""
+    current: Floats = working()
+    squares: Floats = working()
+    steps: int = working(0)
+
+    def start(self, problem: Problem) -> None:
+        if self.weights is None:
+            self.weights = problem.features.natural_start(problem)
+            self.sigma_ = _FIRST_SIGMA
+        super().start(problem)
+        self.current, self.squares, self.steps = self.weights.copy(), np.zeros(problem.size), 0
+        self.sigma_ = self.sigma_ if self.sigma == "auto" else float(self.sigma)
+
+    def step(self, problem: Problem, report: Report) -> None:
+        random, trained = problem.random(report.passes), np.flatnonzero(problem.example_weights)
+        batch = self.batch or min(max(8, len(trained) // 16), 128)
+        if self.sigma == "auto" and report.passes < self.max_passes // 2:
+            held_out, trained = np.split(problem.random().permutation(trained), [len(trained) // 5])
+            if report.passes:
+                count = round(1.5 * batch * len(held_out) / (len(held_out) + 5))
+                mix = _draws(held_out, count, random), _draws(trained, 3 * batch - count, random)
+                self._fit_sigma(problem, np.concatenate(mix))
+        batches = _draws(trained, _STEPS_IN_A_PASS * batch, random).reshape(-1, batch)
+        report.mistakes = sum(self._advance(problem, numbers) for numbers in batches)
+        report.updates = self.steps
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        report.details["sigma"] = self.sigma_
+
+    def attributes(self, problem: Problem) -> dict[str, object]:
+        return super().attributes(problem) | {"sigma_": self.sigma_}
+
+    def _advance(self, problem: Problem, numbers: Ints) -> int:
+        """Take one step, and return the number of outputs that were not the true ones."""
+        gradient, mistakes = np.zeros(problem.size), 0
+        share = 1 / (len(numbers) * problem.example_weights.mean())
+        arguments, size = (self.current, self.sigma_, self.steps), _chunk_size(numbers)
+        for difference, count in problem.map(_summed, *arguments, numbers=numbers, size=size):
+            sparse.add(gradient, *difference, share)
+            mistakes += count
+        self.steps += 1
+        self.squares *= 1 - _SQUARES_POWER / (self.steps + _SQUARES_POWER)
+        self.squares += (1 + _SQUARES_POWER) * gradient**2
+        sizes = self.rate / (np.sqrt(self.squares) + 1e-3)
+        if "positive-costs" in problem.capabilities:
+            sizes *= 1 + np.minimum(abs(self.current), 100) / _SMALL_COST
+        self.current += sizes * gradient
+        if problem.constraints:
+            problem.constraints.project(self.current, sizes)
+        newest = (_AVERAGE_POWER + 1) / (self.steps + _AVERAGE_POWER)
+        self.weights = self.weights + newest * (self.current - self.weights)
+        return mistakes
+
+    def _fit_sigma(self, problem: Problem, numbers: Ints) -> None:
+        """Lower σ if true outputs lead the perturbed ones, and raise it if they trail."""
+        arguments, size = (self.weights, self.sigma_, self.steps), _chunk_size(numbers)
+        lead, spread = np.sum(problem.map(_leads, *arguments, numbers=numbers, size=size), axis=0)
+        if spread > 1e-9:
+            self.sigma_ = min(self.sigma_ * math.exp(-_SIGMA_RATE * lead / spread), _LARGEST_SIGMA)
+
+
+def _draws(numbers: Ints, count: int, random: np.random.Generator) -> Ints:
+    """Draw examples in random order, repeating none before all have been drawn."""
+    rounds = [random.permutation(numbers) for _ in range(0, count, len(numbers) or 1)]
+    return np.concatenate([numbers[:0], *rounds])[:count]
+
+
+def _chunk_size(numbers: Ints) -> int:
+    return math.ceil(len(numbers) / _CHUNKS_IN_A_STEP)
+
+
+def _differences(
+    problem: Problem, chunk: Ints, weights: Floats, sigma: float, *key: int
+) -> Iterator[Sparse]:
+    """Yield f(yᵢ) - f(ŷᵢ) times the example's weight, wherever the two outputs differ."""
+    random = problem.random(*key, int(chunk[0]))
+    rows = problem.features.scores_many(problem.encoded, chunk, weights)
+    for number, scores in zip(chunk.tolist(), rows, strict=True):
+        example = problem.examples[number]
+        noisy = problem.perturb(example.input, scores, sigma, random) if sigma else scores
+        if rival := problem.rival_of(example, noisy):
+            index, value = rival.difference
+            yield index, value * problem.example_weights[number]
+
+
+def _summed(
+    problem: Problem, chunk: Ints, weights: Floats, sigma: float, step: int
+) -> tuple[Sparse, int]:
+    found = list(_differences(problem, chunk, weights, sigma, step))
+    index, value = zip(sparse.indicator([]), *found, strict=True)
+    return sparse.merged(np.concatenate(index), np.concatenate(value)), len(found)
+
+
+def _leads(
+    problem: Problem, chunk: Ints, weights: Floats, sigma: float, step: int
+) -> tuple[float, float]:
+    """Return the sum of the true outputs' leads, and of their sizes."""
+    found = _differences(problem, chunk, weights, sigma, step, 0)
+    leads = [sparse.dot(weights, *difference) for difference in found]
+    return sum(leads), sum(map(abs, leads))
