@@ -55,6 +55,10 @@ class Kernel(Component):
 
     # The fast path
 
+    def gaussian(self) -> float | None:
+        """Return gamma if this is exp(-gamma·|a - b|²), which a compiled solver may then inline."""
+        return None
+
     def prepare(self, rows: Matrix, rough: bool = False) -> Any:
         """Return rows in any form that has `shape` and can be indexed by a slice or by numbers.
 

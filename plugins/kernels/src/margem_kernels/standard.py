@@ -148,6 +148,9 @@ class RBF(_Scaled):
     def definite(self) -> bool:
         return True
 
+    def gaussian(self) -> float | None:
+        return self._gamma if type(self) is RBF else None  # A subclass may change the formula.
+
     def diagonal(self, rows: Matrix) -> Floats:
         return np.ones(rows.shape[0])
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margem import Floats, Ints, Matrix
+from margem import Floats, Ints, Matrix, NotSeparableError, compiled
 from margem_svm.gram import Gram
 
 
@@ -67,7 +67,8 @@ class Binary:
         self.hard, self.check_time = hard, check_time
         self.salvage: Callable[[], tuple[Point, float]] | None = None
         """Gives the point and bias that a pass has reached, should it be cut short."""
-        self.lower, self.upper = np.minimum(signs * costs, 0), np.maximum(signs * costs, 0)
+        self.upper = costs * (signs > 0)
+        self.lower = self.upper - costs
 
     def __len__(self) -> int:
         return len(self.members)
@@ -76,6 +77,16 @@ class Binary:
     def rows(self) -> Matrix:
         rows = self.gram.rows
         return rows if len(self) == rows.shape[0] else rows[self.members]
+
+    def subset(self, numbers: Ints) -> "Binary":
+        chosen = self.members[numbers], self.signs[numbers], self.costs[numbers]
+        return Binary(self.gram, *chosen, self.hard, self.check_time)
+
+    def check_separable(self, point: Point) -> None:
+        if self.hard and (abs(point.coefficients) > self.costs / 100).any():
+            raise NotSeparableError(
+                "the margin is under 1e-5 of the rows' radius, or there is none"
+            )
 
     def origin(self) -> Point:
         return Point(np.zeros(len(self)), self.signs)
@@ -103,22 +114,36 @@ class Binary:
     def certify(self, point: Point) -> Certificate:
         """Take the bias from the optimality conditions, and evaluate both objectives."""
         coefficients, residual, weights = point
-        rising, falling = coefficients < self.upper, coefficients > self.lower
-        top = np.where(rising, residual, -np.inf).max()
-        bottom = np.where(falling, residual, np.inf).min()
-        if weights is None:
-            square = dual_square = coefficients @ (self.signs - residual)
-        else:
-            square, dual_square = weights @ weights, np.square(coefficients @ self.rows).sum()
-        free = residual[rising & falling]
-        if len(free):
-            bias = np.partition(free, len(free) // 2)[len(free) // 2]
-        else:
-            bias = np.clip((top + bottom) / 2, residual.min(), residual.max())
-        slack = self.signs * (residual - bias)
-        primal = math.inf if self.hard else square / 2 + self.costs @ np.maximum(slack, 0)
-        if (least := 1 - slack.max()) > 0:  # Then (w, b) / least needs no slack at all.
+        bias, violation, total, square, hinge, least = _conditions(
+            coefficients, residual, self.signs, self.lower, self.upper
+        )
+        dual_square = square
+        if weights is not None:
+            square = float(weights @ weights)
+            dual_square = float(np.square(coefficients @ self.rows).sum())
+        primal = math.inf if self.hard else square / 2 + hinge
+        if least > 0:  # Then (w, b) / least needs no slack at all.
             primal = min(primal, square / (2 * least**2))
-        dual = self.signs @ coefficients - dual_square / 2
         margin = least / math.sqrt(square) if square > 0 else 0.0
-        return Certificate(*map(float, (bias, max(top - bottom, 0), primal, dual, margin)))
+        return Certificate(bias, violation, primal, total - dual_square / 2, margin)
+
+
+@compiled
+def _conditions(
+    coefficients: Floats, residual: Floats, signs: Floats, lower: Floats, upper: Floats
+) -> tuple[float, float, float, float, float, float]:
+    """Return b, the violation, Σ α, c·Kc, the hinge loss and the smallest y·score."""
+    top, bottom, free_sum, free, total, square = -np.inf, np.inf, 0.0, 0.0, 0.0, 0.0
+    for k in range(len(signs)):
+        room = min(upper[k] - coefficients[k], coefficients[k] - lower[k])
+        top = max(top, residual[k]) if coefficients[k] < upper[k] else top
+        bottom = min(bottom, residual[k]) if coefficients[k] > lower[k] else bottom
+        # Each free row gives b. One that is barely off its bound may be noise, and counts little.
+        free_sum, free = free_sum + room * residual[k], free + room
+        total += signs[k] * coefficients[k]
+        square += coefficients[k] * (signs[k] - residual[k])
+    bias, hinge, worst = free_sum / free if free > 0 else (top + bottom) / 2, 0.0, -np.inf
+    for k in range(len(signs)):
+        slack = signs[k] * (residual[k] - bias)
+        hinge, worst = hinge + (upper[k] - lower[k]) * max(slack, 0.0), max(worst, slack)
+    return bias, max(top - bottom, 0.0), total, square, hinge, 1 - worst

@@ -15,6 +15,7 @@ from margem import (
     Kernel,
     Learner,
     Matrix,
+    NotSeparableError,
     Problem,
     Report,
     learned,
@@ -28,6 +29,7 @@ from margem_svm.pairing import Pairing
 from margem_svm.strategy import State
 
 _SCORES_AT_ONCE = 2**22
+_SIDE_BY_SIDE = 250, 4096
 
 # These hold the training rows, so they live as long as the problem does, not as the model.
 _PAIRINGS: weakref.WeakKeyDictionary[Problem, Pairing] = weakref.WeakKeyDictionary()
@@ -80,15 +82,21 @@ class SVM(Learner):
             binary, state = pairing.binaries[number], states[number]
             random = state.solver == strategy.COORDINATE
             seed = int(problem.random(report.passes, number).integers(2**62)) if random else 0
-            states[number] = strategy.advance(binary, state, self.tol, self.solver == "auto", seed)
+            try:
+                states[number] = strategy.advance(binary, state, self.tol, auto, seed)
+            except NotSeparableError as cause:
+                first, second = voting.pairs(pairing.n_classes)
+                raise pairing.inseparable(first[number], second[number], cause) from None
             binary.salvage = None
-            pairing.check_separable(number, states[number].point)
 
-        pairing, states = _PAIRINGS[problem], self._states()
+        pairing, states, auto = _PAIRINGS[problem], self._states(), self.solver == "auto"
         unsolved = [n for n, state in enumerate(states) if not (state.converged or state.stuck)]
         sizes = [len(pairing.binaries[number]) for number in unsolved] or [0]
         # Large problems use the threads themselves, and small ones mostly hold the interpreter.
-        side_by_side = len(sizes) >= problem.threads.count and 500 < max(sizes) <= 4096
+        side_by_side = (
+            len(sizes) >= problem.threads.count
+            and _SIDE_BY_SIDE[0] < max(sizes) <= _SIDE_BY_SIDE[1]
+        )
         with problem.threads:
             if side_by_side:
                 problem.threads.each(advance, unsolved)
@@ -108,8 +116,12 @@ class SVM(Learner):
         self.basis = kernel.basis(pairing.rows, self.support)
         self.biases = np.array([state.certificate.bias for state in states])
         if kernel.linear:
-            nothing = np.zeros(pairing.rows.shape[1])
-            self.weights = np.array([nothing if p.weights is None else p.weights for p in points])
+            self.weights = np.array(
+                [
+                    point.coefficients @ binary.rows if point.weights is None else point.weights
+                    for point, binary in zip(points, pairing.binaries, strict=True)
+                ]
+            )
             if pairing.centre is not None:
                 self.biases -= self.weights @ pairing.centre
         self._measure(report)
@@ -206,6 +218,7 @@ class SVM(Learner):
                 for a, shape in floats
             )
             and self.basis.shape == (size, 1 if "precomputed" in problem.capabilities else width)
+            and (self.support.shape, self.support.dtype.kind) == ((size,), "i")
             and (self.counts.shape, self.counts.dtype.kind) == ((n_classes,), "i")
             and 0 <= self.counts.min() <= self.counts.max() <= size == self.counts.sum()
         ):

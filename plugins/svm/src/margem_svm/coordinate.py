@@ -78,8 +78,9 @@ def _sweeps(
         steps += active
         bias += rho * total
         active, top, bottom = kept, highest + target, lowest - target
-        if highest - lowest + rho * abs(total) <= target:
-            if complete:
-                break
+        settled = highest - lowest + rho * abs(total) <= target
+        if settled and complete:
+            break
+        if settled or highest == lowest:
             active, top, bottom = count, np.inf, -np.inf
     return steps

@@ -19,7 +19,7 @@ def centred(block: Floats) -> Floats:
 
 def solve(binary: Binary, point: Point, chosen: Ints) -> Point:
     """Optimise the coefficients `chosen`, and return the new point."""
-    block = np.ascontiguousarray(binary.gram.block(binary.members[chosen]))
+    block = binary.gram.block(binary.members[chosen])
     if not binary.gram.kernel.definite() and qp.indefinite(centred(block)):
         raise InputError(
             "the kernel is indefinite on these rows, so the problem is not convex and CVXOPT "
@@ -37,9 +37,13 @@ def solve(binary: Binary, point: Point, chosen: Ints) -> Point:
     coefficients[chosen] = np.where(ahead <= lower, lower, np.where(ahead >= upper, upper, found.x))
     coefficients = binary.balanced(coefficients)
     inside = coefficients[chosen]
-    smo.optimise(block, inside, targets - block @ inside, lower, upper, 1e-10, 20 * len(chosen))
+    source, residual = (block, np.arange(len(chosen)), smo.STORED), targets - block @ inside
+    smo.optimise(source, inside, residual, lower, upper, 1e-10, 20 * len(chosen))
     coefficients[chosen] = inside
-    return binary.evaluate(coefficients)
+    if binary.gram.kernel.linear:
+        return binary.evaluate(coefficients)
+    members, change = binary.members, coefficients - point.coefficients
+    return Point(coefficients, point.residual - binary.gram.times(members, members, change))
 
 
 def _interior(

@@ -1,4 +1,4 @@
-"""The kernel matrix of the training rows, computed on demand and never held whole."""
+"""The kernel matrix of the training rows, held whole only if it is small."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -7,6 +7,11 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, InputError, Ints, Kernel, Matrix, Threads
+from margem_svm import smo
+
+_BAND = 256
+_SMALL = 2400
+_NARROW = 128
 
 
 class Dot(Kernel):
@@ -35,14 +40,46 @@ class Chosen:
 class Gram:
     """Blocks and products of K. With `rough` they may be in single precision."""
 
-    def __init__(self, kernel: Kernel, rows: Matrix, threads: Threads) -> None:
+    def __init__(self, kernel: Kernel, rows: Matrix, threads: Threads, pair: int) -> None:
+        """`pair` is the most rows that one two-class problem has."""
         self.kernel, self.rows, self.threads = kernel, rows, threads
+        (count, width), gamma = rows.shape, smo.LINEAR if kernel.linear else kernel.gaussian()
+        held = count <= (_SMALL if pair < count else _SMALL // 3)
+        # Rows on demand win while each is cheap, and BLAS on the whole matrix wins after that.
+        narrow = width <= (_NARROW // 8 if held and not kernel.linear else _NARROW)
+        self._gamma = gamma if narrow and pair <= _SMALL and count * width <= 2**24 else None
+        self.small = held or self._gamma is not None
+        """Whether SMO can take each problem whole, from `source`."""
         self._prepared: dict[bool, tuple[Any, Any]] = {}
 
     def block(self, numbers: Ints, rough: bool = False) -> np.ndarray:
         """Return K[numbers, numbers]."""
         left, right = self.sides(rough)
-        return self.finite(self.kernel.against(right[numbers])(left[numbers]))
+        return self.finite(np.ascontiguousarray(self.kernel.against(right[numbers])(left[numbers])))
+
+    def source(self, numbers: Ints) -> smo.Source:
+        return self._table, numbers, smo.STORED if self._gamma is None else self._gamma
+
+    @cached_property
+    def _table(self) -> Floats:
+        """The features, or else all of K, which every pair of classes then shares."""
+        if self._gamma is not None:
+            return np.array(
+                self.rows if isinstance(self.rows, np.ndarray) else self.rows.toarray(), order="C"
+            )
+        (left, right), count = self.sides(False), self.rows.shape[0]
+        if count <= _BAND:
+            return self.finite(np.ascontiguousarray(self.kernel.against(right)(left)))
+        whole = np.empty((count, count))
+
+        def fill(start: int) -> None:
+            end = start + _BAND // 2
+            tile = self.finite(self.kernel.against(right[:end])(left[start:end]))
+            whole[start:end, :end], whole[:start, start:end] = tile, tile[:, :start].T
+
+        starts = range(0, count, _BAND // 2)[::-1]
+        self.threads.each(fill, starts) if count > 4 * _BAND else list(map(fill, starts))
+        return whole
 
     def times(self, rows: Ints, columns: Ints, factors: Floats, rough: bool = False) -> Floats:
         """Return K[rows, columns] @ factors, skipping the factors that are zero."""
@@ -84,7 +121,7 @@ class Gram:
 
     @staticmethod
     def finite(values: np.ndarray) -> np.ndarray:
-        if not np.isfinite(values).all():
+        if not abs(values.max(initial=0) - values.min(initial=0)) < np.inf:
             raise InputError(
                 "the kernel gave NaN or infinity; scale the features down, or lower gamma or degree"
             )

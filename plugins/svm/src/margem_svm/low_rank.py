@@ -42,7 +42,7 @@ def _screened(
     """Return α, and leave the solution in v."""
     few = 1000 + 4 * matrix.shape[1]
     if len(cost) <= 2 * few:
-        v[:], alpha = _interior(binary, matrix, penalty, cost, np.zeros(len(v)), tol * 1e-3)
+        v[:], alpha = _interior(binary, matrix, penalty, cost, np.zeros(len(v)), tol)
         return alpha
     guess, width = smoothing.slacks(binary, matrix, penalty, cost, v, few)
     near = abs(guess) <= max(width, np.partition(abs(guess), few)[few])

@@ -1,5 +1,6 @@
 """Split labelled rows into one two-class problem for each pair of classes, and join the results."""
 
+import itertools
 import math
 import weakref
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from margem_svm.binary import Binary, Point
 from margem_svm.design import compressed
 from margem_svm.gram import Gram
 
-_HARD = 1e12  # C times the rows' spread. Reaching it takes a margin under 1e-6 of their radius.
+_HARD = 1e12  # The C that stands for a hard margin, times the rows' spread.
 
 
 class Pairing:
@@ -31,28 +32,36 @@ class Pairing:
         what = "numbers in one machine for each pair of classes"
         limits.check(size, limits.ARRAY_VALUES, what, 'Use learner="perceptron".')
         rows, self.centre = _for_linear(self.rows, compress) if kernel.linear else (self.rows, None)
-        gram = Gram(kernel, rows, problem.threads)
-        self.binaries, clock = [], weakref.proxy(problem)
-        for first, second in zip(*voting.pairs(self.n_classes), strict=True):
-            members = np.sort(np.concatenate([classes[first], classes[second]]))
+        pair = sum(sorted(map(len, classes))[-2:])
+        gram, hard = Gram(kernel, rows, problem.threads, pair), math.inf == C
+        if hard:
+            self._refuse_twins(np.concatenate(classes), problem.random())
+        self.binaries, clock, costs = [], weakref.proxy(problem), weights * (1 if hard else C)
+        for first, second in itertools.combinations(range(self.n_classes), 2):
+            members = np.concatenate([classes[first], classes[second]])
+            members.sort()
             signs = np.where(self.labels[members] == first, 1.0, -1.0)
-            hard = math.inf == C
-            costs = (
-                np.full(len(members), _hard_cost(gram, members)) if hard else C * weights[members]
-            )
+            own = np.full(len(members), _hard_cost(gram, members)) if hard else costs[members]
             self.binaries.append(
-                Binary(gram, members, signs, costs, hard, lambda: clock.count_calls(0))
+                Binary(gram, members, signs, own, hard, lambda: clock.count_calls(0))
             )
 
-    def check_separable(self, number: int, point: Point) -> None:
-        binary = self.binaries[number]
-        if binary.hard and (abs(point.coefficients) > binary.costs / 100).any():
-            names = self.task.part_labels()
-            first, second = (names[side[number]] for side in voting.pairs(self.n_classes))
-            raise NotSeparableError(
-                f"classes {first!r} and {second!r} are not separable with this kernel, so there "
-                "is no hard margin (C=inf); give a finite C, such as 1"
-            )
+    def inseparable(self, first: int, second: int, cause: object) -> NotSeparableError:
+        names = self.task.part_labels()
+        return NotSeparableError(
+            f"classes {names[first]!r} and {names[second]!r} are not separable with this kernel: "
+            f"{cause}. A hard margin (C=inf) needs them to be; give a finite C, such as 1"
+        )
+
+    def _refuse_twins(self, numbers: Ints, random: np.random.Generator) -> None:
+        """Look for equal rows with different labels, which no kernel separates."""
+        marks = self.rows @ random.standard_normal(self.rows.shape[1])
+        order = numbers[np.argsort(marks[numbers], kind="stable")]
+        suspects = np.flatnonzero((np.diff(marks[order]) == 0) & (np.diff(self.labels[order]) != 0))
+        for a, b in zip(order[suspects[:20]], order[suspects[:20] + 1], strict=True):
+            if not abs(self.rows[[a]] - self.rows[[b]]).max():
+                cause = f"X[{a}] and X[{b}] are equal but have different labels"
+                raise self.inseparable(self.labels[a], self.labels[b], cause)
 
     def joined(self, points: Sequence[Point]) -> tuple[Ints, Ints, Floats]:
         """Return the support vectors by class, their counts, and LIBSVM's table of coefficients.
@@ -60,12 +69,11 @@ class Pairing:
         The table has a column for each support vector, and a row for each class but its own.
         """
         table = np.zeros((self.n_classes - 1, len(self.labels)))
-        for binary, point, first, second in zip(
-            self.binaries, points, *voting.pairs(self.n_classes), strict=True
-        ):
-            table[np.where(binary.signs > 0, second - 1, first), binary.members] = (
-                point.coefficients
-            )
+        members = np.concatenate([binary.members for binary in self.binaries])
+        sizes = [len(binary) for binary in self.binaries]
+        first, second = (np.repeat(side, sizes) for side in voting.pairs(self.n_classes))
+        lines = np.where(self.labels[members] == first, second - 1, first)
+        table[lines, members] = np.concatenate([point.coefficients for point in points])
         support = np.flatnonzero(table.any(axis=0))
         support = support[np.argsort(self.labels[support], kind="stable")]
         counts = np.bincount(self.labels[support], minlength=self.n_classes)

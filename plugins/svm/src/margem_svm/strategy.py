@@ -1,16 +1,18 @@
 """Which solver takes a two-class problem, when it hands over, and when the problem is solved."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from margem import InputError, limits
-from margem_svm import coordinate, exact, low_rank, qp, smo, working_set
+from margem_svm import coordinate, exact, factoring, low_rank, qp, smo, working_set
 from margem_svm.binary import Binary, Certificate, Point
 
 WORKING_SET, CVXOPT, COORDINATE = "working-set", "cvxopt", "coordinate"
 
-_EXACT_ROWS = 2000  # The block that a stalled working set hands to CVXOPT.
+_EXACT_ROWS = 2000  # The largest block that a stalled working set hands to CVXOPT.
+_PRECISE = 1e-11  # An interior point gains two digits a step at the end, so they come cheap.
 _TINY = 64  # So few rows are solved to the last digits, which takes microseconds.
 _LOW_RANK_FEATURES = 4000
 
@@ -29,36 +31,43 @@ class State(NamedTuple):
     """Since the last change of solver."""
     converged: bool = False
     stuck: bool = False
+    stalls: int = 0
+    """How often a solver has handed over."""
 
 
 def begin(binary: Binary, solver: str, tol: float) -> State:
-    point = binary.origin()
-    certificate = Certificate(float(np.sign(binary.signs.sum())), 0.0, 0.0, 0.0, 0.0)
-    if abs(binary.signs.sum()) == len(binary):  # The other class has no weight.
+    point, count = binary.origin(), len(binary)
+    if abs(lead := float(binary.signs.sum())) == count:  # The other class has no weight.
+        certificate = Certificate(float(np.sign(lead)), 0.0, 0.0, 0.0, math.inf)
         return State(point, certificate, solver, tol, converged=True)
     solver = _first(binary) if solver == "auto" else _checked(binary, solver)
-    large = solver == WORKING_SET and len(binary) > 2000 and not binary.hard
+    large = solver == WORKING_SET and count > 2000 and not (binary.hard or binary.gram.small)
     rough = large and tol >= 1e-5 and binary.gram.may_be_rough
-    target = min(tol, 1e-11) if len(binary) <= _TINY else tol
-    primal = np.inf if binary.hard else float(binary.costs.sum())
-    return State(point, Certificate(0.0, 2.0, primal, 0.0, 0.0), solver, target, rough)
+    target = min(tol, 1e-11) if count <= _TINY else tol
+    return State(point, Certificate(0.0, 2.0, math.inf, 0.0, 0.0), solver, target, rough)
 
 
 def advance(binary: Binary, state: State, tol: float, auto: bool, seed: int) -> State:
     """Make one pass, and judge it."""
     if state.solver == CVXOPT:
         return _by_cvxopt(binary, state, tol, auto)
-    patience = _patience(binary, state.solver) if auto else 2**62
+    patience = _patience(binary, state) if auto else 2**62
+    if binary.hard:  # Short passes at first, since SMO would never end on inseparable rows.
+        patience = min(patience, 20_000 + 2 * state.steps)
     if state.solver == COORDINATE:
         bias = state.certificate.bias
         point, steps = coordinate.descend(binary, state.point, bias, state.target, seed)
     else:
         state, point, steps = _by_working_set(binary, state, min(patience, 10**6))
-    state = _judged(binary, state._replace(steps=state.steps + steps), point, tol)
-    if state.steps >= patience and not state.converged:
+    state = _judged(binary, state, point, tol, steps)
+    if binary.hard and not state.converged and not indefinite(binary, point):
+        _probe(binary, point)
+    if auto and state.steps >= _patience(binary, state) and not state.converged:
         solver = CVXOPT if state.solver == WORKING_SET or _low_rank(binary) else WORKING_SET
         convex = solver != CVXOPT or not indefinite(binary, state.point)
-        return state._replace(solver=solver if convex else state.solver, steps=0, stuck=False)
+        return state._replace(
+            solver=solver if convex else state.solver, steps=0, stuck=False, stalls=state.stalls + 1
+        )
     return state
 
 
@@ -79,9 +88,23 @@ def indefinite(binary: Binary, point: Point) -> bool:
     return len(sample) > 0 and qp.indefinite(exact.centred(binary.gram.block(sample)))
 
 
+def _probe(binary: Binary, point: Point) -> None:
+    """If the rows that push hardest are inseparable, so are all. CVXOPT can tell."""
+    sides = (np.flatnonzero(binary.signs == sign) for sign in (1, -1))
+    hardest = [s[np.argsort(-abs(point.coefficients[s]))[: _EXACT_ROWS // 8]] for s in sides]
+    part = binary.subset(np.sort(np.concatenate(hardest)))
+    part.check_separable(_whole(part))
+
+
+def _whole(binary: Binary) -> Point:
+    if _low_rank(binary):
+        return low_rank.solve(binary, _PRECISE)
+    return exact.solve(binary, binary.origin(), np.arange(len(binary)))
+
+
 def _first(binary: Binary) -> str:
     count, rows = len(binary), binary.gram.rows
-    if not binary.gram.kernel.linear or count <= working_set.SIZE:
+    if not binary.gram.kernel.linear or count <= _EXACT_ROWS:
         return WORKING_SET
     if rows.shape[1] <= min(count // 4, 1000):
         return CVXOPT
@@ -102,37 +125,45 @@ def _low_rank(binary: Binary) -> bool:
     return binary.gram.kernel.linear and width <= min(max(len(binary), 100), _LOW_RANK_FEATURES)
 
 
-def _patience(binary: Binary, solver: str) -> int:
+def _patience(binary: Binary, state: State) -> int:
     """Count the steps that cost about as much as the next solver would."""
-    if solver == COORDINATE:
+    if state.solver == COORDINATE:
         return 2000 * len(binary) + 10**7
-    size = min(len(binary), binary.gram.rows.shape[1] if _low_rank(binary) else _EXACT_ROWS)
-    return 20_000 + 50 * size + size**2 * min(len(binary), _EXACT_ROWS) // 5000
+    rows = min(len(binary), _EXACT_ROWS) if _low_rank(binary) else _block_size(binary, state)
+    size = min(rows, binary.gram.rows.shape[1]) if _low_rank(binary) else rows
+    steps = 8 * 10**6 // (rows + 100) + 50 * size + size**2 * rows // 10_000
+    return steps if _low_rank(binary) else steps + 10 * len(binary) + len(binary) ** 2 // 2000
 
 
 def _by_working_set(binary: Binary, state: State, patience: int) -> tuple[State, Point, int]:
     """Single precision gets a fifth of the tolerance. If it takes more, it is given up."""
     target = state.target * (0.8 if state.rough else 1)
-    descent = working_set.Descent(binary, state.point, target, patience, state.rough)
-    point = descent.run()
-    if binary.gram.kernel.linear:
+    if binary.gram.small:
+        point, steps = working_set.at_once(binary, state.point, target, min(patience, 200_000))
+    else:
+        descent = working_set.Descent(binary, state.point, target, patience, state.rough)
+        point, steps = descent.run(), descent.steps
+    if binary.gram.kernel.linear and not binary.gram.small:
         point = binary.evaluate(point.coefficients)
     elif state.rough:
         allowed = max(state.target, binary.certify(point).violation) / 10
         if working_set.drift(binary, point) > allowed:
             state, point = state._replace(rough=False), binary.evaluate(point.coefficients)
-    return state, point, descent.steps
+    return state, point, steps
 
 
 def _by_cvxopt(binary: Binary, state: State, tol: float, auto: bool) -> State:
-    whole = _low_rank(binary) or not auto or len(binary) <= _EXACT_ROWS
-    if _low_rank(binary):
-        point = low_rank.solve(binary, min(tol, 1e-3) * 1e-5)
-    elif whole:
-        point = exact.solve(binary, binary.origin(), np.arange(len(binary)))
+    whole = _low_rank(binary) or not auto or _block_size(binary, state) == len(binary)
+    if whole:
+        point = _whole(binary)
+    elif state.stalls == 1:
+        point = factoring.solve(binary, _PRECISE) or state.point
+        if point is state.point:
+            return state._replace(solver=WORKING_SET)
     else:
         point = binary.evaluate(state.point.coefficients) if state.rough else state.point
-        point = exact.solve(binary, point, _doubtful(binary, point, state.certificate.bias))
+        chosen = _doubtful(binary, point, state.certificate.bias, _block_size(binary, state))
+        point = exact.solve(binary, point, chosen)
     after = _judged(binary, state._replace(rough=False), point, tol)
     if not whole:
         return after if after.converged else after._replace(solver=WORKING_SET)
@@ -141,15 +172,27 @@ def _by_cvxopt(binary: Binary, state: State, tol: float, auto: bool) -> State:
     return after._replace(converged=converged, stuck=not converged)
 
 
-def _doubtful(binary: Binary, point: Point, bias: float) -> np.ndarray:
+def _block_size(binary: Binary, state: State) -> int:
+    """Leave room for the free rows, and for as many again that may become free."""
+    if len(binary) <= _EXACT_ROWS // 4:
+        return len(binary)
+    if state.stalls == 0 or (state.stalls == 1 and state.solver == CVXOPT):
+        return _EXACT_ROWS // 4  # The first stall tries a factor of K, which costs about as much.
+    coefficients = state.point.coefficients
+    free = np.count_nonzero((binary.lower < coefficients) & (coefficients < binary.upper))
+    return min(_EXACT_ROWS // 4 + 2 * int(free), _EXACT_ROWS, len(binary))
+
+
+def _doubtful(binary: Binary, point: Point, bias: float, size: int) -> np.ndarray:
     """Choose the free rows, the violators, and then the rows nearest to becoming either."""
     lead = point.residual - bias
     rising = np.where(point.coefficients < binary.upper, lead, -np.inf)
     falling = np.where(point.coefficients > binary.lower, -lead, -np.inf)
-    return np.sort(np.argpartition(-np.maximum(rising, falling), _EXACT_ROWS)[:_EXACT_ROWS])
+    return np.sort(np.argpartition(-np.maximum(rising, falling), size)[:size])
 
 
-def _judged(binary: Binary, state: State, point: Point, tol: float) -> State:
+def _judged(binary: Binary, state: State, point: Point, tol: float, steps: int = 0) -> State:
+    binary.check_separable(point)
     found, target = binary.certify(point), state.target
     converged = found.violation <= tol and found.gap <= tol
     if not converged and (found.violation <= target or state.solver == COORDINATE):
@@ -157,6 +200,14 @@ def _judged(binary: Binary, state: State, point: Point, tol: float) -> State:
         target = max(target * min(short / 2, 0.5), 1e-13)
     stuck = not converged and np.array_equal(point.coefficients, state.point.coefficients)
     stuck = stuck and target == state.target
-    return state._replace(
-        point=point, certificate=found, target=target, converged=converged, stuck=stuck
+    return State(
+        point,
+        found,
+        state.solver,
+        target,
+        state.rough,
+        state.steps + steps,
+        converged,
+        stuck,
+        state.stalls,
     )

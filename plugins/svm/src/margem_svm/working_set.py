@@ -13,7 +13,7 @@ from margem_svm import smo
 from margem_svm.binary import Binary, Point
 from margem_svm.cache import Cache
 
-SIZE = 512
+_SIZE = 512
 _WORK = 4e9  # Kernel values in one pass, which is a few seconds.
 
 
@@ -28,6 +28,14 @@ def choose(rising: Floats, falling: Floats, kept: Ints, size: int) -> Ints:
         best = np.argpartition(order, half)[:half]
         chosen.append(best[order[best] < np.inf])
     return np.unique(np.concatenate(chosen))
+
+
+def at_once(binary: Binary, point: Point, target: float, limit: int) -> tuple[Point, int]:
+    """In a small problem, the working set is every row."""
+    coefficients, residual = point.coefficients.copy(), point.residual.copy()
+    source, bounds = binary.gram.source(binary.members), (binary.lower, binary.upper)
+    steps = smo.optimise(source, coefficients, residual, *bounds, target, limit)
+    return Point(coefficients, residual), steps
 
 
 class Descent:
@@ -54,6 +62,7 @@ class Descent:
     def _descend(self, active: Ints) -> None:
         lower, upper = self.binary.lower[active], self.binary.upper[active]
         kept, members = active[:0], self.binary.members[active]
+        streak = np.zeros(len(active), np.int64)
         while self.steps < self.patience and self.work + self.cache.computed < _WORK:
             self.binary.check_time()
             coefficients, residual = self.coefficients[active], self.residual[active]
@@ -62,7 +71,7 @@ class Descent:
             top, bottom = rising.max(), falling.min()
             if top - bottom <= self.target:
                 return
-            if len(active) <= SIZE:
+            if len(active) <= _SIZE:
                 self._optimise(active, self.target, self.patience - self.steps)
                 return
             in_play = (rising >= bottom) | (falling <= top)
@@ -71,22 +80,24 @@ class Descent:
                 self._descend(active[in_play])
                 self._update(active[~in_play], active, coefficients)
                 continue
-            chosen = choose(rising, falling, kept, SIZE)
-            self._optimise(active[chosen], max(self.target, (top - bottom) / 10) * 0.9, 4 * SIZE)
+            chosen = choose(rising, falling, kept, _SIZE)
+            self._optimise(active[chosen], max(self.target, (top - bottom) / 10) * 0.9, 4 * _SIZE)
             now = self.coefficients[active[chosen]]
             change = now - coefficients[chosen]
             moved = np.flatnonzero(change)
             self.residual[active] = residual - self.cache.times(chosen[moved], change[moved])
             self.work += len(active) * len(moved) / 8
             free = chosen[(lower[chosen] < now) & (now < upper[chosen])]
-            kept = free[np.argsort(np.isin(free, kept), kind="stable")[: SIZE // 2]]
+            streak[free] += 1
+            kept = free[np.argsort(streak[free], kind="stable")[: _SIZE // 2]]
 
     def _optimise(self, chosen: Ints, target: float, limit: int) -> None:
         binary = self.binary
-        block = np.ascontiguousarray(binary.gram.block(binary.members[chosen], self.rough))
+        block = binary.gram.block(binary.members[chosen], self.rough)
         coefficients, residual = self.coefficients[chosen], self.residual[chosen]
         bounds = binary.lower[chosen], binary.upper[chosen]
-        steps = smo.optimise(block, coefficients, residual, *bounds, target, limit + 1)
+        source = block, np.arange(len(chosen)), smo.STORED
+        steps = smo.optimise(source, coefficients, residual, *bounds, target, limit)
         self.coefficients[chosen], self.residual[chosen] = coefficients, residual
         self.steps += steps + 1
         self.work += (2 * steps + len(chosen)) * len(chosen)
