@@ -206,7 +206,7 @@ class SVM(Learner):
 
     def verify_against(self, problem: Problem) -> None:
         n_classes, size = problem.features.channels, len(self.support)
-        machines, width = math.comb(n_classes, 2), problem.task.n_features_in_
+        machines, width = math.comb(n_classes, 2), problem.rows.shape[1]
         floats = [(self.coefficients, (n_classes - 1, size)), (self.biases, (machines,))]
         if _kernel(problem).linear:
             floats.append((self.weights, (machines, width)))
