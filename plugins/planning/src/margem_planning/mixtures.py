@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 import margem
-from margem import Floats
+from margem import Floats, Ints
 from margem_planning.grid import Grid
 from margem_planning.landscape import Walker
 from margem_planning.noise import smooth_noise
@@ -48,3 +48,12 @@ def mixed_walks(maps: int = 6, each: int = 4, *, size: int = 32, seed: int = 0) 
                 trips.append(Trip(grid, start, goal))
                 routes.append(AStar().best(trips[-1], walker.surface(grid)))
     return margem.Data(trips, routes, source=walker)
+
+
+def purity(grid: Grid, route: Ints) -> float:
+    """Cost a route for an expert who wants the route as a whole to be mixed.
+
+    It is the sum of the squares of how much rock, vegetation and trail the route crosses.
+    """
+    cells, lengths = grid.parts(route)
+    return float(np.square(lengths @ grid.layers.reshape(-1, 3)[cells]).sum())

@@ -33,4 +33,5 @@ def margem_oracles() -> dict[str, str]:
 def margem_commands() -> dict[str, str]:
     return {
         "plan": "margem_planning.commands:plan",
+        "trust": "margem_planning.trust_command:trust",
     }
