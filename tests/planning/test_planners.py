@@ -153,7 +153,7 @@ def test_costs_far_below_the_sampled_ones_are_not_expanded_over_and_over(monkeyp
     monkeypatch.setattr("margem_planning.search.lattice.typical", lambda costs: 1e6)
     surface = cost_to_go(costs, (0, 0))
     np.testing.assert_allclose(surface.ravel(), csgraph.dijkstra(grid_matrix(costs, 8), indices=0))
-    assert frontier._spare.frontier.state[frontier.WORK] < 3.2 * costs.size
+    assert frontier._spare.frontier.state[frontier.WORK] < 1.6 * costs.size
 
 
 def test_a_route_longer_than_the_buffers():

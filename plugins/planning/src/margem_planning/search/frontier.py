@@ -23,12 +23,12 @@ from margem import Floats, Ints
 
 BUCKETS = 64
 
-# A node's mark holds these two bits. On a grid, the move that reached it lies above them.
-OPEN, EXPANDED, MOVE = 1, 2, 4
+# A node's mark is odd while it is open. On a grid, the other bits hold the move that reached it.
+OPEN = 1
 
 # The places in a frontier's `state`. The lowest bucket is number LEVEL, and starts at FLOOR,
 # which is BASE + LEVEL·WIDTH. PENDING nodes are found but not filed. REACHED targets are final.
-WIDTH, BASE, LEVEL, FLOOR, IN_RING, IN_HEAP, PENDING, REACHED, WORK, REPEATS = range(10)
+WIDTH, BASE, LEVEL, FLOOR, IN_RING, IN_HEAP, PENDING, REACHED, WORK = range(9)
 
 # Why a compiled search returned, or that it may go on.
 GOING, DONE, PAUSED, FULL, WASTEFUL, UNLOADED = range(6)
@@ -60,7 +60,7 @@ class Frontier:
     """
 
     def __init__(self) -> None:
-        self.state, self.sizes = np.zeros(10), np.zeros(BUCKETS, np.int64)
+        self.state, self.sizes = np.zeros(9), np.zeros(BUCKETS, np.int64)
         self.ring, self.heap = np.empty((BUCKETS, 1000), np.uint32), np.empty((1000, 2))
         self.batch = np.empty(self.ring.shape[1] + _FROM_HEAP, np.int64)
         self.labels, self.marks = np.empty(0), np.empty(0, np.uint8)
@@ -132,31 +132,29 @@ def typical(costs: Any) -> float:
 
 
 @margem.compiled(inner=True)
-def refill(arrays: Any, limit: float) -> tuple[int, int]:
+def refill(arrays: Any, limit: float, nodes: int) -> tuple[int, int]:
     """File the pending nodes, and make a batch of the open ones in the lowest bucket.
 
-    Return a status and the batch's size. The floor becomes infinite when no node is left.
+    Return a status and the batch's size. The floor becomes infinite when no node is left. A search
+    is wasteful once it has done more than it takes to expand all its `nodes`.
     """
     state, sizes, ring, heap, marks, batch, found, keys, flags = arrays
     if state[WORK] > limit:
         return PAUSED, 0
-    if 3 * state[REPEATS] > 2 * state[WORK] + 3000 and state[WIDTH] > _NARROWEST:
+    if state[WORK] > 1.5 * nodes + 1000 and state[WIDTH] > _NARROWEST:
         return WASTEFUL, 0
     _put(state, sizes, ring, heap, found, keys, flags)
     if state[PENDING]:
         return FULL, 0
-    size, count, repeats = _take(state, sizes, ring, heap, batch), 0, 0
+    size, count = _take(state, sizes, ring, heap, batch), 0
     for k in range(size):  # No branches: whether a node is still open is a coin toss.
         node = uint64(batch[k])
         mark = marks[node]
-        flags[k], marks[node] = mark, (mark | EXPANDED) & ~OPEN
+        flags[k], marks[node] = mark & OPEN, mark & ~OPEN
     for k in range(size):
         batch[uint64(count)] = batch[k]
-        count += flags[k] & OPEN
-    for k in range(size):
-        repeats += flags[k] & (OPEN | EXPANDED) == OPEN | EXPANDED
+        count += flags[k]
     state[WORK] += count
-    state[REPEATS] += repeats
     return GOING if state[FLOOR] < np.inf else DONE, count
 
 

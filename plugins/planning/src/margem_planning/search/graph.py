@@ -10,7 +10,7 @@ from numpy import uint64
 import margem
 from margem import Floats, Ints, prefetch
 from margem_planning.search import frontier
-from margem_planning.search.frontier import EXPANDED, OPEN, Frontier, typical
+from margem_planning.search.frontier import OPEN, Frontier, typical
 from margem_planning.search.tree import Tree
 
 _UNGUIDED = np.empty(0)
@@ -131,7 +131,7 @@ def _advance(graph: Any, arrays: Any, places: Ints, slack: float) -> int:
     state, _, _, _, marks, batch, found, keys, flags = arrays
     limit = state[frontier.WORK] + frontier.WORK_PER_CALL // (1 + len(heads) // (8 * len(starts)))
     while True:
-        status, count = frontier.refill(arrays, limit)
+        status, count = frontier.refill(arrays, limit, len(labels))
         if status != frontier.GOING:
             return status
         if frontier.settled(state, labels, places, slack):
@@ -157,7 +157,7 @@ def _advance(graph: Any, arrays: Any, places: Ints, slack: float) -> int:
             link = found[k] & 0xFFFFFFFF
             head = uint64(heads[uint64(link)])
             parents[head + head], parents[head + head + uint64(1)] = link, found[k] >> 32
-            marks[head] = marks[head] & EXPANDED | OPEN
+            marks[head] = OPEN
             found[k], keys[k] = head, labels[head] + (heuristic[head] if len(heuristic) else 0.0)
         state[frontier.PENDING] = size
 

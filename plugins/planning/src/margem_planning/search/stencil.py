@@ -17,7 +17,7 @@ import margem
 from margem import Floats, Ints, prefetch
 from margem_planning.moves import MOVES
 from margem_planning.search import frontier
-from margem_planning.search.frontier import EXPANDED, MOVE, OPEN, TIE
+from margem_planning.search.frontier import OPEN, TIE
 
 _CACHED_COLUMNS = 300
 """On a map up to this wide, the frontier stays in the processor's cache."""
@@ -38,7 +38,7 @@ def load(costs: Floats, blocked: Any, cells: Floats, marks: Any, first: int, str
             cells[place] = np.inf
 
 
-@margem.compiled(borrows=True)
+@margem.compiled
 def advance(
     terrain: Any, arrays: Any, places: Ints, slack: float, guide: Any, first: int, last: int
 ) -> int:
@@ -50,24 +50,28 @@ def advance(
     state, _, _, _, marks, batch, found, keys, flags = arrays
     limit, moves = state[frontier.WORK] + frontier.WORK_PER_CALL, lengths.shape[1]
     shift = 2 if moves == 4 else 3 if moves == 8 else 4
-    box = _box(places, stride)
+    box, offsets = _box(places, stride), np.empty(moves, np.int64)
+    for move in range(moves):
+        offsets[move] = _offset(move, 0, stride)
     while True:
-        status, count = frontier.refill(arrays, limit)
+        status, count = frontier.refill(arrays, limit, last - first)
         if status != frontier.GOING:
             return status
         if frontier.settled(state, cells, places, slack):
             return frontier.DONE
         _expand(terrain, batch, count, flags)
-        size, outside = np.int64(0), False
+        size = np.int64(0)
         for k in range(count * moves):
             found[uint64(size)] = k
             size += flags[k]
         for k in range(size):
             move = found[k] & (moves - 1)
-            cell = batch[uint64(found[k] >> shift)] + _offset(move, 0, stride)
-            marks[uint64(cell)] = move * MOVE | marks[uint64(cell)] & EXPANDED | OPEN
+            cell = batch[uint64(found[k] >> shift)] + offsets[uint64(move)]
             found[k], keys[k] = cell, cells[uint64(2 * cell + 1)]
-            outside |= uint64(cell - first) >= uint64(last - first)
+            marks[uint64(cell)] = 2 * move + OPEN
+        outside = False
+        for k in range(size):
+            outside |= uint64(found[k] - first) >= uint64(last - first)
         if guide[0]:
             _estimate(found, keys, size, stride, guide, box)
         state[frontier.PENDING] = size
@@ -155,7 +159,7 @@ def trace(terrain: Any, marks: Any, source: int, cell: int, route: Ints) -> int:
         route[size] = (row - 2) * (stride - 2) + column
         if cell == source:
             return size + 1
-        label, nearest, move = cells[2 * cell + 1], np.inf, marks[cell] // MOVE
+        label, nearest, move = cells[2 * cell + 1], np.inf, marks[cell] // 2
         back_down, back_across = -MOVES[move, 0], -MOVES[move, 1]
         for move in range(lengths.shape[1]):
             before = cells[uint64(2 * (cell + _offset(move, 0, stride)) + 1)]
