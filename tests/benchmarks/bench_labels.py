@@ -137,7 +137,7 @@ def job_scaling():
                 answer = command(MARGEM, "predict", saved, path, "-o", Path(folder, "out.csv"))
                 yield Row(
                     f"{task}, {count:,} examples",
-                    f"fit {duration(fit)}, score {duration(predict)} ({score:.1%} in training); CLI "
-                    f"train {duration(train.seconds)} in {train.megabytes:.0f} MB, "
+                    f"fit {duration(fit)}, score {duration(predict)} ({score:.1%} in training); "
+                    f"CLI train {duration(train.seconds)} in {train.megabytes:.0f} MB, "
                     f"predict {duration(answer.seconds)}",
                 )

@@ -121,6 +121,8 @@ def test_libsvm_faults_name_their_line(file, monkeypatch, line, message):
         ("a,y\n1,0\n2,NA", "line 3: y is 'NA'"),
         ("a,y\n1,p\n2,", "line 3: y is empty"),
         ("a,y\n1,0.3\n2,0.7\n3,0.1", "measurements.*label=NAME"),
+        ("a,y\n$5,p\n$7.50,q", "line 2: a is '.5'"),
+        ("a,y\n" + "".join(f"1,n{n}\n" for n in range(30)), "30 values in 30 rows"),
         ("y\np\nq", "no column of features"),
     ],
 )
@@ -141,6 +143,11 @@ def test_table_columns_take_their_roles(file):
         [1.5, 4, 1, 0],
         [2, 4, 0, 1],
     ]
+
+
+def test_accents_are_spelled_one_way_and_case_twins_are_named(file, caplog):
+    assert read(file("a,y\n1,p\u00e9\n2,pe\u0301\n3,Pé")).y.tolist() == ["pé", "pé", "Pé"]
+    assert "both 'Pé' and 'pé'" in caplog.text
 
 
 def test_headers_are_told_from_data(file):

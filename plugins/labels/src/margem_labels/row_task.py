@@ -76,17 +76,19 @@ class RowTask(TableTask):
         """Return the columns of a training table that hold the answers."""
         raise NotImplementedError
 
-    def feature_names(self, model: "Model") -> Sequence[str] | None:
+    def feature_names(self, model: "Model") -> Sequence[Any]:
         """Name the columns of the coded rows; those of a LIBSVM file by their indices."""
         if self.names:
             return columns.coded_names(self.names, self.coding)
         first = (model.layout_ or {}).get("first_index", 0)
-        return range(first, first + self.n_features_in_)  # type: ignore[return-value]
+        return range(first, first + self.n_features_in_)
 
     def summary(self, model: "Model") -> dict[str, Any]:
         """Say how the columns were used."""
         layout = model.layout_ or {}
         used = {*layout.get("features", ()), *layout.get("labels", ())}
+        if self.coding:
+            used -= {name for name, words in self.coding["categories"].items() if not words}
         return {
             "columns": self.n_features_in_,
             "left_out": [name for name in layout.get("columns", ()) if name not in used],

@@ -32,14 +32,12 @@ def listed(names: Any) -> list[str]:
 
 
 def weight_table(
-    names: Sequence[str] | None, weights: Floats, unit: Floats | None = None
+    names: Sequence[Any] | None, weights: Floats, unit: Floats | None = None
 ) -> list[dict[str, Any]]:
     """List the largest weights in column order, each per raw unit of its column."""
     largest = np.sort(np.argsort(-np.abs(weights), kind="stable")[:_WEIGHTS_SHOWN])
+    if unit is not None:
+        weights = np.concatenate([weights[: len(unit)] / unit, weights[len(unit) :]])
     return [
-        {
-            "feature": names[j] if names else j,
-            "weight": weights[j] / unit[j] if unit is not None and j < len(unit) else weights[j],
-        }
-        for j in largest.tolist()
+        {"feature": names[j] if names else j, "weight": weights.item(j)} for j in largest.tolist()
     ]

@@ -7,32 +7,38 @@ import numpy as np
 
 from margem import InputError
 from margem.tables import Table
+from margem_labels.reading import sheets
 
 _FEW_FRACTIONS = 10
+_FEW_CLASSES = 20
 
 
-def labels(sheets: Sequence[Table], layout: dict[str, Any]) -> np.ndarray:
+def labels(tables: Sequence[Table], layout: dict[str, Any]) -> np.ndarray:
     """Return whole numbers where all labels are such (`+1` and `1.0` are 1), and otherwise text."""
     (name,) = layout["labels"]
-    words = [table.text(name) for table in sheets]
+    columns, training = [table.text(name) for table in tables], "whole_labels" not in layout
     if layout["format"] == "LIBSVM":
-        for table, column in zip(sheets, words, strict=True):
+        for table, column in zip(tables, columns, strict=True):
             if (several := column.str.contains(",", literal=True)).any():
                 table.refuse(several.arg_true()[0], "several labels; use the multilabel task")
-    training = "whole_labels" not in layout
-    if layout.get("whole_labels", True) and all(t.numeric_share(name) == 1 for t in sheets):
-        numbers = np.concatenate([table.numbers(name) for table in sheets])
-        if ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all():
-            layout["whole_labels"] = True
-            return numbers.astype(np.int64)
-        if training and len(np.unique(numbers)) > min(_FEW_FRACTIONS, len(numbers) / 2):
+    words, numbers = sheets.words(columns), None
+    if layout.get("whole_labels", True) and all(t.numeric_share(name) == 1 for t in tables):
+        numbers = np.concatenate([table.numbers(name) for table in tables])
+    whole = numbers is not None and ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all()
+    if training:
+        layout["whole_labels"], half = bool(whole), len(words) / 2
+        most = max(_FEW_CLASSES, half) if whole or numbers is None else min(_FEW_FRACTIONS, half)
+        if words.n_unique() > most:
             raise InputError(
-                f"{sheets[0].path}: the column {name!r} holds measurements, not classes; "
+                f"{tables[0].path}: the column {name!r} has {words.n_unique():,} values in "
+                f"{len(words):,} rows, so it holds measurements or names, not classes; "
                 "name the column of labels with --set label=NAME"
             )
-    if layout.setdefault("whole_labels", False):
-        return np.array([_whole(word) for column in words for word in column], object)
-    return np.concatenate([column.to_numpy() for column in words])
+    if whole and numbers is not None:
+        return numbers.astype(np.int64)
+    return (
+        np.array(list(map(_whole, words)), object) if layout["whole_labels"] else words.to_numpy()
+    )
 
 
 def as_classes(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -42,4 +48,4 @@ def as_classes(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _whole(word: str) -> int | str:
-    return int(word) if word.removeprefix("-").removeprefix("+").isdecimal() else word
+    return int(word) if word.removeprefix("-").isdecimal() and len(word) < 16 else word

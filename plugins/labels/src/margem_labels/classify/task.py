@@ -36,8 +36,8 @@ class Classify(RowTask):
         found = labelling.distinct(labels if classes is None else labelling.as_labels(classes))
         if len(found) < 2:
             raise InputError(
-                f"training needs two classes or more, but y has {len(found)} class; add rows of "
-                "another, or give partial_fit all the classes"
+                f"training needs two classes or more, but y has {len(found)} class; check the "
+                "label column, add rows of another class, or give partial_fit all the classes"
             )
         self.classes_ = found
         return inputs, self.outputs(inputs, labels)

@@ -16,6 +16,8 @@ from margem_labels.table_task import TableTask
 
 log = logging.getLogger("margem")
 
+_FRACTION = r"^[-+]?\d*\.\d+$"
+
 
 def label_columns(task: TableTask, table: Table) -> list[str]:
     """Return the columns that `label` names, else the closing run of 0/1 columns, else the last."""
@@ -24,9 +26,10 @@ def label_columns(task: TableTask, table: Table) -> list[str]:
     ignored = sheets.named(table, task.ignore)
     names = [name for name in table.names if name not in ignored]
     run = list(itertools.takewhile(lambda name: sheets.is_flag(table, name), names[::-1]))[::-1]
-    if len(run) == len(names):
+    if len(run) == len(names) or (not run and table.frame[names[-1]].str.contains(_FRACTION).any()):
         raise InputError(
-            f"every column of {table.path} is 0 or 1; name the labels with --set label=FIRST..LAST"
+            f"cannot tell which columns of {table.path} are labels; "
+            "name them with --set label=FIRST..LAST"
         )
     if len(run) > 1:
         log.warning("the labels are %s..%s; --set label=FIRST..LAST changes that", run[0], run[-1])
@@ -42,7 +45,7 @@ def labels(tables: Sequence[Table], layout: dict[str, Any]) -> Any:
     if not layout["label_sets"]:
         columns = {n: np.concatenate([sheets.flags(table, n) for table in tables]) for n in names}
         return pl.DataFrame(columns)
-    cells = pl.concat([table.frame[names[0]] for table in tables]).fill_null("")
+    cells = sheets.words([table.frame[names[0]] for table in tables])
     marked = cells.str.contains("[,;|]").any()
     gap = re.compile(layout.setdefault("label_gap", "[,;|]" if marked else r"[,;|\s]"))
     sets = {cell: frozenset(_words(cell, gap)) for cell in cells.unique()}

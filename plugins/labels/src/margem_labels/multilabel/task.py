@@ -131,7 +131,7 @@ class Multilabel(RowTask):
         }
 
     def describe(self, model: Model) -> dict[str, Any]:
-        """List the links. A positive pull makes two labels agree, and a negative one differ."""
+        """List the links and features. A link's pull, if positive, makes two labels agree."""
         labels, parents = self.classes_.tolist(), self.tree.parents
         links = []
         if self.pairs:
@@ -139,11 +139,18 @@ class Multilabel(RowTask):
             tables = model.composition_.learner.weights[end - 4 * len(labels) : end].reshape(-1, 4)
             pulls = tables @ [1, -1, -1, 1]
             links = [
-                {"label": labels[parents[child]], "with": labels[child], "pull": pulls[child]}
+                {"label": labels[parents[child]], "with": labels[child], "pull": pulls.item(child)}
                 for child in np.argsort(-abs(pulls), kind="stable")
                 if parents[child] >= 0
             ]
-        return {"labels": labels} | self.summary(model) | {"links": links}
+        found = {"labels": labels} | self.summary(model) | {"links": links}
+        if (slopes := getattr(model, "coef_", None)) is not None:
+            names = self.feature_names(model)
+            found["strongest_features"] = [
+                {"label": label, "for": _largest(names, row), "against": _largest(names, -row)}
+                for label, row in zip(labels, slopes, strict=True)
+            ]
+        return found
 
     def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
         from margem_labels.multilabel import pictures
@@ -203,3 +210,7 @@ class Multilabel(RowTask):
                 f"links must be 'none', 'tree' or pairs of the labels {list(numbers)[:20]}, "
                 f"not {self.links!r:.200}"
             ) from error
+
+
+def _largest(names: Sequence[Any], weights: Floats) -> list[Any]:
+    return [names[j] for j in np.argsort(-weights, kind="stable")[:3] if weights[j] > 0]

@@ -62,7 +62,7 @@ def read(
     if answers and layout["labels"][0] in layout["keys"]:
         raise InputError(f"{paths[0]} needs a last column with a 1 on each chosen line; add it")
     chosen = np.hstack([sheets.flags(t, layout["labels"][0]) for t in found]) if answers else None
-    names = [pl.DataFrame([table.text(key) for key in layout["keys"]]) for table in found]
+    names = [pl.DataFrame([sheets.words([t.text(key)]) for key in layout["keys"]]) for t in found]
     groups, start = [], 0
     for frame in names:
         grouped = numbered(frame[:, 0]) if frame.width > inner else np.zeros(len(frame), int)

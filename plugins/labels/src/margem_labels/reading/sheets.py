@@ -1,5 +1,6 @@
 """Read tables of features: settle what each column is for, and find it again in later files."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from margem.tables import Table
 from margem_labels.columns import Columns
 from margem_labels.table_task import TableTask, listed
 
+log = logging.getLogger("margem")
+
+_AMOUNT = r"^[-+]?(R?\p{Sc} ?)?[-+]?\d+([.,]\d+)* ?[%\p{Sc}]?$"
 _SAMPLE_ROWS = 2000
 _ROW_NAMES = {"id", "index", "rowid", "rownames", "unnamed:0", "1"}
 _FLAGS = dict.fromkeys(["1", "1.0", "1,0", "+1", "true", "yes", "y", "x"], 1) | dict.fromkeys(
@@ -67,7 +71,7 @@ def plan(
     text = named(table, task.categorical)
     sample = table.frame.gather_every(1 + len(table) // _SAMPLE_ROWS)
     unsure = [column.name for column in _plain_numbers(sample, features) if column.has_nulls()]
-    text += [name for name in unsure if table.numeric_share(name) <= 0.5]
+    text += [name for name in unsure if not _meant_as_numbers(table, name)]
     return {
         "format": "table",
         "columns": table.names,
@@ -103,12 +107,22 @@ def features(sheets: Sequence[Table], layout: dict[str, Any], fill: bool) -> Col
     """Return the features of aligned tables, one under another."""
     numeric = [name for name in layout["features"] if name not in layout["text"]]
     blocks = [_numbers(table, numeric, fill) for table in sheets]
-    texts = {
-        name: pl.concat([table.frame[name] for table in sheets]).fill_null("")
-        for name in layout["text"]
-    }
+    texts = {name: words([table.frame[name] for table in sheets]) for name in layout["text"]}
     numbers = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
     return Columns(numbers, texts, layout["features"])
+
+
+def words(columns: Sequence[pl.Series]) -> pl.Series:
+    """Join columns of text, with accents spelled one way. Case counts, and a warning says so."""
+    cells = pl.concat(columns).fill_null("")
+    distinct = cells.unique()
+    if not distinct.equals(normal := distinct.str.normalize("NFC")):
+        cells, distinct = cells.str.normalize("NFC"), normal.unique()
+    folded = distinct.str.to_lowercase()
+    if (twins := folded.filter(folded.is_duplicated())).len():
+        pair = distinct.filter(folded == twins.min()).sort()
+        log.warning("%s has both %r and %r, which count as different", cells.name, *pair[:2])
+    return cells
 
 
 def is_flag(table: Table, name: str) -> bool:
@@ -121,7 +135,8 @@ def flags(table: Table, name: str) -> np.ndarray:
     found = _flags(table, name)
     if found.has_nulls():
         row = found.is_null().arg_true()[0]
-        table.refuse(row, f"{name} is {table.frame[name][row][:40]!r}; give 1 or 0")
+        remedy = "give 1 or 0, or name the answers' column with --set label=NAME"
+        table.refuse(row, f"{name} is {table.frame[name][row][:40]!r}; {remedy}")
     return found.to_numpy().astype(bool)
 
 
@@ -131,6 +146,12 @@ def write(path: Path, sheets: Sequence[Table], answers: dict[str, Any]) -> None:
     frame = frame.drop(answers, strict=False).hstack(pl.DataFrame(answers))
     by_name = {".tsv": "\t", ".csv": ";" if sheets[0].separator == ";" else ","}
     tables.write_table(path, frame, by_name.get(path.suffix.lower(), sheets[0].separator))
+
+
+def _meant_as_numbers(table: Table, name: str) -> bool:
+    """Prices and percentages count too, so that they are refused rather than taken for words."""
+    amounts = table.frame[name].str.contains(_AMOUNT)
+    return table.numeric_share(name) > 0.5 or 2 * amounts.sum() > amounts.count()
 
 
 def _flags(table: Table, name: str) -> pl.Series:
