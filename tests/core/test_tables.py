@@ -107,6 +107,11 @@ def test_faults_are_named_with_their_line(read, text, message):
         (table := read(text)).numbers(table.need("x"))
 
 
+def test_points_part_thousands_where_commas_mark_decimals(read):
+    assert read("x;y\n1.234;0,5\n7;2\n").numbers("x").tolist() == [1234, 7]
+    assert read("x;y\n1.234;0.5\n7;2\n").numbers("x").tolist() == [1.234, 7]
+
+
 def test_missing_values(read):
     table = read("x,y\n1,a\nNA,2\n,b\n#N/A,\n")
     np.testing.assert_array_equal(table.numbers("x", missing=True), [1, np.nan, np.nan, np.nan])

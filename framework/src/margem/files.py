@@ -31,7 +31,7 @@ def read_bytes(path: PathLike) -> bytes:
     """Read a whole file, decompressed if its name says so."""
     what, remedy = f"bytes in {path}", "Split the file."
     limits.check(stored := os.path.getsize(path), limits.FILE_BYTES, what, remedy)
-    blocks, size = [], 0
+    blocks, size = list[bytes](), 0
     try:
         with _opener(path)(path, "rb") as stream:
             while block := stream.read(max(stored, 2**20) if not blocks else 2**24):

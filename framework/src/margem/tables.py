@@ -89,9 +89,20 @@ class Table:
             )
         return values
 
+    @functools.cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Whether the first rows show that the file marks decimals with commas alone."""
+        if self.separator != ";":
+            return False
+        cells = pl.concat(self.frame.head(200).get_columns())
+        decimals = cells.filter(cells.str.contains(r"^[-+]?[\d.,]+$"))
+        return decimals.str.contains(",", literal=True).any() and _points_group(decimals)
+
     def _parse(self, name: str) -> pl.Series:
         """Read numbers with a decimal point or comma, and with grouping where that is plain."""
         column = self.frame[name]
+        if self._has_decimal_commas and _points_group(column):
+            column = column.str.replace_all(".", "", literal=True)
         parsed = column.cast(pl.Float64, strict=False)
         if parsed.null_count() == column.null_count():
             return parsed
@@ -102,7 +113,7 @@ class Table:
         column = column.str.replace_all(r"[\s'’]", "").zip_with(spaced, column)
         numbers = column.filter(column.str.contains(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"))
         commas, points = (numbers.filter(numbers.str.contains(mark)) for mark in (",", r"\."))
-        if points.str.contains(r"\..*[.,]").any() and points.str.contains(_POINT_GROUPS).all():
+        if points.str.contains(r"\..*[.,]").any() and _points_group(points):
             column = column.str.replace_all(".", "", literal=True)
         elif commas.str.contains(r",.*[.,]").any() and commas.str.contains(_COMMA_GROUPS).all():
             column = column.str.replace_all(",", "", literal=True)
@@ -165,6 +176,11 @@ def _inert(column: pl.Series) -> pl.Series:
         return column
     risky &= column.cast(pl.Float64, strict=False).is_null()
     return ("'" + column).zip_with(risky.fill_null(False), column).alias(column.name)
+
+
+def _points_group(column: pl.Series) -> bool:
+    """Say whether every point in a column could part thousands."""
+    return column.filter(column.str.contains(".", literal=True)).str.contains(_POINT_GROUPS).all()
 
 
 def _is_missing(column: pl.Series) -> pl.Series:

@@ -106,7 +106,7 @@ def aligned(raster: Raster, onto: Raster, classes: bool) -> Raster:
             dst_nodata=np.nan,
             resampling=warp.Resampling.mode if classes else warp.Resampling.bilinear,
         )
-    missing = np.isnan(target).any(axis=0)
+    missing: Any = np.isnan(target).any(axis=0)
     if missing.all():
         raise InputError(f"mismatched layers: {raster.path} does not overlap {onto.path}")
     target[:, missing] = raster.values[0, 0, :, None]

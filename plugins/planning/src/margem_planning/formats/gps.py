@@ -87,7 +87,10 @@ def _tracks(path: Path, lines: Sequence[_Line], crs: str) -> Tracks:
         raise InputError(f"{path} has no line of two points or more; export the routes as lines")
     if lone := len(lines) - len(kept):
         logging.getLogger("margem").warning("%s: left out %d lines of one point", path, lone)
-    names = [name or str(number + 1) for number, (name, _) in enumerate(kept)]
+    names = [
+        name.encode(errors="replace").decode() or str(number + 1)
+        for number, (name, _) in enumerate(kept)
+    ]
     totals, seen = Counter(names), Counter[str]()
     for number, name in enumerate(names):
         seen[name] += 1

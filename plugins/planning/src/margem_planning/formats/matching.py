@@ -25,9 +25,9 @@ _REACH = 3
 class _States(NamedTuple):
     """For each point and each of its states: the edge, how far along it, and how far off it."""
 
-    edges: Ints
-    along: Floats
-    off: Floats
+    edges: np.ndarray
+    along: np.ndarray
+    off: np.ndarray
 
 
 class Matcher:

@@ -81,7 +81,7 @@ def opened(path: Path) -> Source:
 
 
 def name_of(source: Source) -> str:
-    return Path(getattr(source, "path", source)).name
+    return Path(source.path if isinstance(source, Table) else source).name
 
 
 def is_raster(source: Source | None) -> bool:

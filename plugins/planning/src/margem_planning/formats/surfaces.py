@@ -50,7 +50,12 @@ def write_surface(
 
 
 def _write_edges(path: Path, network: Network, values: dict[str, Any], separator: str) -> None:
-    columns = {"edge": network.ids, "u": network.u, "v": network.v, "length": network.length}
+    columns: dict[str, Any] = {
+        "edge": network.ids,
+        "u": network.u,
+        "v": network.v,
+        "length": network.length,
+    }
     columns = {name: column(at) for name, at in (columns | values).items()}
     if files.suffix(path) == ".geojson":
         from margem_planning.formats.gps import write_geojson

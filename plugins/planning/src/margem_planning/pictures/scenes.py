@@ -131,11 +131,12 @@ def _colour_bar(figure: FigureBase, panels: Any, norm: Any, learned: bool) -> No
     bar = figure.colorbar(ScalarMappable(norm, COSTS), ax=panels, aspect=32, pad=0.015, shrink=0.9)
     bar.set_label("cost per unit of length, relative to the cheapest" if learned else "cost")
     bar.outline.set_visible(False)
+    low, high = norm.vmin, norm.vmax
     if isinstance(norm, LogNorm):
-        steps = (1, 2, 3, 5) if norm.vmax < 200 * norm.vmin else (1,)
-        powers = range(int(np.log10(norm.vmin)) - 1, int(np.log10(norm.vmax)) + 1)
+        steps = (1, 2, 3, 5) if high < 200 * low else (1,)
+        powers = range(int(np.log10(low)) - 1, int(np.log10(high)) + 1)
         ticks = [step * 10.0**power for power in powers for step in steps]
-        bar.set_ticks([tick for tick in ticks if 0.999 * norm.vmin <= tick <= norm.vmax])
+        bar.set_ticks([tick for tick in ticks if 0.999 * low <= tick <= high])
         bar.minorticks_off()
     bar.ax.yaxis.set_major_formatter("{x:g}" + "×" * learned)
 

@@ -79,7 +79,7 @@ class GivenCosts:
                 return [Plan(network.ids[[trip.source]], self.values[trip.source])]
             ends = [network.v.item(trip.source), network.u.item(trip.target)]
             outer = [trip.source, trip.target]
-        options = self.options | {"oracle": oracle}
+        options: dict[str, Any] = self.options | {"oracle": oracle}
         try:
             if k == 1:
                 found = [paths.shortest_path(self.costs, *ends, **options)]
