@@ -93,11 +93,12 @@ def job_scaling():
     for size, routes in [(32, 6), (100, 24), (320, 240)]:
         data = walks(1, routes, size=size, noise=0.15, seed=7)
         seconds, model = timed(lambda data=data: margem.compose("route").fit(data), 1)
+        predicting, _ = timed(lambda model=model, data=data: model.predict(data))
         with tempfile.TemporaryDirectory() as folder:
             run = command(MARGEM, "train", "route", *_write(data, folder), "-o", f"{folder}/model")
         yield Row(
             f"Grid of {size}², {routes} routes",
-            f"fit {duration(seconds)}, predict {duration(timed(lambda m=model, d=data: m.predict(d))[0])}; "
+            f"fit {duration(seconds)}, predict {duration(predicting)}; "
             f"`margem train` {duration(run.seconds)}, {run.megabytes:.0f} MB",
         )
     for side, routes in [(10, 50), (30, 500), (95, 5000)]:

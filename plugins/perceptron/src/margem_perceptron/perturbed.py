@@ -23,7 +23,11 @@ from margem import Floats, Ints, Problem, Report, Sparse, learned, setting, spar
 
 _STEPS_IN_A_PASS = 10
 _CHUNKS_IN_A_STEP = 8
-_FIRST_SIGMA, _LARGEST_SIGMA, _SIGMA_RATE = 0.3, 2.0, 0.7
+_FIRST_SIGMA, _SIGMA_RATE = 0.3, 0.7
+_FEW_WEIGHTS = 100
+
+# Past this, perturbed outputs chase the noise and say little about the output without it.
+_LARGEST_SIGMA = 0.7
 
 # Step t counts as t² in the sum of squared gradients, and as t³ in the average.
 _SQUARES_POWER, _AVERAGE_POWER = 2, 3
@@ -43,7 +47,9 @@ class Perturbed(margem.Learner):
         high=10,
         choices=("auto",),
     )
-    rate: float = setting(0.1, "The size of the first steps in each weight.", above=0)
+    rate: float | None = setting(
+        None, "The size of the first steps; None takes 0.1, or 0.05 past 100 weights.", above=0
+    )
     batch: int | None = setting(
         None, "The examples in a step; None takes a sixteenth, from 8 to 128.", low=1, kind=int
     )
@@ -92,7 +98,8 @@ class Perturbed(margem.Learner):
         self.steps += 1
         self.squares *= 1 - _SQUARES_POWER / (self.steps + _SQUARES_POWER)
         self.squares += (1 + _SQUARES_POWER) * gradient**2
-        sizes = self.rate / (np.sqrt(self.squares) + 1e-3)
+        rate = self.rate or (0.1 if problem.size <= _FEW_WEIGHTS else 0.05)
+        sizes = rate / (np.sqrt(self.squares) + 1e-3)
         if "positive-costs" in problem.capabilities:
             sizes *= 1 + np.minimum(abs(self.current), 100) / _SMALL_COST
         self.current += sizes * gradient

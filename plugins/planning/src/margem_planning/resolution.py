@@ -43,7 +43,7 @@ def training_legs(grid: Grid, cell: int, routes: Sequence[Ints], total: int) -> 
     whole, most = Frame.whole(grid, cell), max(_BLOCKS, min(_ALL_BLOCKS // total, 4 * _BLOCKS))
     if whole.size <= _SMALL_MAP and cell == 1:
         return [(Trip(grid, route[0], route[-1]), route) for route in routes]
-    if whole.size <= 2 * _SMALL_MAP and cell > 1 or whole.size <= most:
+    if whole.size <= max(most, 2 * _SMALL_MAP):
         views = [View(whole, routes)] * len(routes)
     else:
         routes = [_stretch(whole, route, most, k * _GOLDEN % 1) for k, route in enumerate(routes)]

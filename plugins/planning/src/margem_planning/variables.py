@@ -85,7 +85,7 @@ class Classes:
         """Return the column of each code on a map, or -1. Its own legend goes before ours."""
         columns = {label: column for column, label in enumerate(self.labels)}
         known = {label for _, label in self.codes} | columns.keys()
-        labels = {code: label for code, label in self.codes}
+        labels = dict(map(tuple, self.codes))
         for code, label in legend.items():
             if str(label) in known:
                 labels[code] = str(label)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import margem
+
+landscape = pytest.importorskip("margem_planning.landscape")
+
+
+def walks(**keywords):
+    return landscape.walks(**{"size": 32} | keywords)
+
+
+@pytest.mark.parametrize(("noise", "sigmas", "most"), [(0, (0, 0.1), 0.5), (0.3, (0.15, 0.6), 2)])
+def test_default_settings_fit_the_noise_and_the_costs(noise, sigmas, most):
+    model = margem.compose("route", threads=1).fit(walks(noise=noise))
+    assert sigmas[0] < model.report_.details["sigma"] < sigmas[1]
+    assert not model.report_.converged
+    excess = model.evaluate(walks(seed=1))["excess_true_cost_percent"]
+    assert excess["model"] < most < 20 < excess["shortest_route"]
+
+
+def test_weights_depend_on_the_seed_and_not_on_threads():
+    data = walks(maps=2, noise=0.2)
+    one, two, other = (
+        margem.compose("route", max_passes=4, threads=threads, seed=seed).fit(data).coef_
+        for threads, seed in [(1, 0), (2, 0), (1, 1)]
+    )
+    assert np.array_equal(one, two)
+    assert not np.array_equal(one, other)
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
+    data, settings = walks(maps=2, noise=0.2), {"max_passes": 6, "threads": 1}
+
+    def crash(report):
+        if report.passes == 2:
+            raise RuntimeError
+
+    saving = {"checkpoint": tmp_path / "run", "checkpoint_seconds": 0} | settings
+    with pytest.raises(RuntimeError):
+        margem.compose("route", callback=crash, **saving).fit(data)
+    resumed = margem.compose("route", **saving).fit(data)
+    assert np.array_equal(resumed.coef_, margem.compose("route", **settings).fit(data).coef_)
+
+
+def test_heavier_examples_decide_between_two_experts():
+    from margem_planning import Network, Trip
+
+    kinds = {"kind": ["end", "upper", "lower", "end"]}
+    network = Network([0, 1, 1, 2], [1, 2, 2, 3], [1, 1, 1, 1], attributes=kinds)
+    trips, routes = [Trip(network, 0, 3)] * 2, [[0, 1, 3], [0, 2, 3]]
+    for weights, winner in [([5, 1], 0), ([1, 5], 1), ([0, 1], 1)]:
+        model = margem.compose("route", sigma=0.3, max_passes=4).fit(trips, routes, weights)
+        assert model.report_.details["sigma"] == 0.3
+        assert model.predict(trips)[0].tolist() == routes[winner]
+
+
+def test_it_learns_a_task_that_is_not_about_routes():
+    pytest.importorskip("margem_labels")
+    random = np.random.default_rng(0)
+    X, true = list(random.standard_normal((300, 4, 3))), np.array([2, -1, 0.5])
+    y = [int(np.argmax(rows @ true + random.standard_normal(4))) for rows in X]
+    learned = margem.compose("choice", learner="perturbed", max_passes=10).fit(X, y).coef_.ravel()
+    assert learned @ true / np.linalg.norm(learned) / np.linalg.norm(true) > 0.98
