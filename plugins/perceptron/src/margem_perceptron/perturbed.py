@@ -24,7 +24,7 @@ from margem import Floats, Ints, Problem, Report, Sparse, learned, setting, spar
 _STEPS_IN_A_PASS = 10
 _CHUNKS_IN_A_STEP = 8
 _FIRST_SIGMA, _SIGMA_RATE = 0.3, 0.7
-_FEW_WEIGHTS = 100
+_FEW_WEIGHTS, _LITTLE_NOISE = 100, 0.2
 
 # Past this, perturbed outputs chase the noise and say little about the output without it.
 _LARGEST_SIGMA = 0.7
@@ -47,9 +47,7 @@ class Perturbed(margem.Learner):
         high=10,
         choices=("auto",),
     )
-    rate: float | None = setting(
-        None, "The size of the first steps; None takes 0.1, or 0.05 past 100 weights.", above=0
-    )
+    rate: float = setting(0.1, "The size of the first steps in each weight.", above=0)
     batch: int | None = setting(
         None, "The examples in a step; None takes a sixteenth, from 8 to 128.", low=1, kind=int
     )
@@ -98,16 +96,21 @@ class Perturbed(margem.Learner):
         self.steps += 1
         self.squares *= 1 - _SQUARES_POWER / (self.steps + _SQUARES_POWER)
         self.squares += (1 + _SQUARES_POWER) * gradient**2
-        rate = self.rate or (0.1 if problem.size <= _FEW_WEIGHTS else 0.05)
-        sizes = rate / (np.sqrt(self.squares) + 1e-3)
-        if "positive-costs" in problem.capabilities:
-            sizes *= 1 + np.minimum(abs(self.current), 100) / _SMALL_COST
+        sizes = self._rates(problem) / (np.sqrt(self.squares) + 1e-3)
         self.current += sizes * gradient
         if problem.constraints:
             problem.constraints.project(self.current, sizes)
         newest = (_AVERAGE_POWER + 1) / (self.steps + _AVERAGE_POWER)
         self.weights = self.weights + newest * (self.current - self.weights)
         return mistakes
+
+    def _rates(self, problem: Problem) -> Floats | float:
+        """Step boldly, unless there are many weights and enough noise for them to overfit."""
+        if problem.size > _FEW_WEIGHTS and self.sigma_ > _LITTLE_NOISE:
+            return self.rate * min(1.0, (len(problem) / (16 * problem.size)) ** 0.25)
+        if "positive-costs" in problem.capabilities:
+            return self.rate * (1 + np.minimum(abs(self.current), 100) / _SMALL_COST)
+        return self.rate
 
     def _fit_sigma(self, problem: Problem, numbers: Ints) -> None:
         """Lower σ if true outputs lead the perturbed ones, and raise it if they trail."""
