@@ -87,7 +87,10 @@ def job_small():
         data = X[:count], y[:count], X[count:], y[count:]
         job = f"{count:,} x 20, {classes} classes, default settings"
         yield compare(job, data, 1, Perceptron(), 20)
-    ours, theirs = margem.compose("classify", learner="perceptron").fit(X, y), Perceptron().fit(X, y)
+    ours, theirs = (
+        margem.compose("classify", learner="perceptron").fit(X, y),
+        Perceptron().fit(X, y),
+    )
     for rows in (X[:1], X):
         times = [timed(lambda m=model, r=rows: m.predict(r), 200)[0] for model in (ours, theirs)]
         yield versus(f"Predict {len(rows):,} x 20", times[0], {"scikit-learn": times[1]}, 1)

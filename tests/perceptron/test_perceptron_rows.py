@@ -148,6 +148,17 @@ def test_incremental_margin_is_the_hard_margin_svm(kernel, seed):
         assert model.report_.margin == pytest.approx(margin_of(model, X, y))
 
 
+@pytest.mark.parametrize("kernel", [None, "linear"])
+def test_largest_margin_where_too_many_rows_bind(kernel, monkeypatch):
+    X, y = blobs(150, width=100)
+    exact = make("incremental-margin").fit(X, y).report_.margin
+    monkeypatch.setattr("margem_perceptron.ceiling._MOST_ROWS", 0)
+    report = make("incremental-margin", kernel=kernel).fit(X, y).report_
+    assert report.converged
+    assert report.margin == pytest.approx(exact, rel=1e-4)
+    assert report.details["margin_ceiling"] >= exact * (1 - 1e-7)
+
+
 def test_a_margin_a_hundred_million_times_thinner_than_the_data():
     X, y = load_breast_cancer(return_X_y=True)
     model = make("incremental-margin").fit(X, y)

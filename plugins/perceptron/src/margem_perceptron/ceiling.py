@@ -4,7 +4,8 @@ The thesis takes a margin to be out of reach when the rule has not rested after 
 sweeps. That is slow near the optimum, and wrong on ill-scaled data. So when the rule does not
 rest, the tightest rows are solved exactly: min ‖v‖² with sign·(v·row) + s·e ≥ share, and then
 w = v/s where weights are pinned. This is a least-distance problem, whose multipliers come from
-non-negative least squares (Lawson and Hanson).
+non-negative least squares (Lawson and Hanson). Where too many rows bind for that, they come from
+Hildreth's rule, one at a time.
 """
 
 import math
@@ -12,15 +13,19 @@ import math
 import numpy as np
 
 from margem import Floats, Ints, Problem
+from margem_perceptron import loops
 from margem_perceptron.systems import System
 
-MOST_ROWS = 1200
+_MOST_ROWS = 800
+_MOST_WORK = 3e9
 _FIRST_ROWS = 64
 _FREE = 1e4
 """s counts in the norm this many times less than w, which is as good as not at all."""
 
 
-def widest(problem: Problem, system: System, vector: Floats) -> tuple[Floats, float] | None:
+def widest(
+    problem: Problem, system: System, vector: Floats, tol: float
+) -> tuple[Floats, float] | None:
     """Return the system's best vector and margin, which is 0 if it has none.
 
     Rows join in order of need, starting from those tightest under `vector`. None says that too
@@ -30,7 +35,7 @@ def widest(problem: Problem, system: System, vector: Floats) -> tuple[Floats, fl
     places, margin = _tightest(system, leads), math.inf
     for _ in range(100):
         problem.count_calls(0)
-        if len(places) > MOST_ROWS or (found := _solve(system, system.order[places])) is None:
+        if len(places) > _MOST_ROWS or (found := _solve(system, system.order[places])) is None:
             return None
         solution, margin, binding = found
         if not margin:
@@ -38,13 +43,48 @@ def widest(problem: Problem, system: System, vector: Floats) -> tuple[Floats, fl
         leads, length = system.leads(solution)
         slack = leads - system.shares[system.order] * margin * length
         slack[places] = 0
-        if not (short := np.count_nonzero(slack < -1e-7 * margin * length)):
+        if not (short := np.count_nonzero(slack < -min(tol, 1e-7) * margin * length)):
             break
         count = min(short, max(_FIRST_ROWS, np.count_nonzero(binding) // 2))
         places = np.concatenate([places[binding], slack.argsort(kind="stable")[:count]])
     if not system.biased and system.extras.any():
         solution[:-1] *= _shortening(system, leads - system.shares * margin * length, length)
     return solution, margin
+
+
+def relaxed(
+    problem: Problem, system: System, vector: Floats, tol: float
+) -> tuple[Floats, float] | None:
+    """Do as `widest`, to `tol` if it can, where many rows bind.
+
+    None says that it found no margin.
+    Multipliers α that balance the classes prove the ceiling ‖Σ α·sign·row‖ / Σ α·share.
+    """
+    if (rows := system.whole()) is None or (system.extras.any() and not system.biased):
+        return None
+    table, multipliers = np.zeros((1, len(vector))), np.zeros(len(system.terms))
+    reach, signs = system.reach / 10, system.signs
+    work = rows[0].size / (5 if rows[3] else 1)  # In the dual, only a row that moves costs.
+    for turn in range(min(1000, 1 + int(_MOST_WORK / (10 * work + 100)))):
+        for sweep in range(10):
+            problem.count_calls(0)
+            order = loops.shuffled(system.order, (10 * turn + sweep) * len(system.order), 1)
+            loops.relax(*rows, order, system.terms, table, multipliers, reach)
+        table[0, -1] += reach * (multipliers @ system.extras)  # The bias is free: let it move on.
+        balanced = multipliers.copy()
+        for side in (signs > 0, signs < 0) if system.biased else ():
+            balanced[side] /= balanced[side].sum() or 1.0
+        used = np.flatnonzero(balanced)
+        solution = system.combination(used, (balanced * signs)[used])
+        leads, length = system.leads(solution)
+        shares, most = system.shares[system.order], length / (balanced @ system.shares)
+        if length and (leads >= (shares - tol) * most * length).all():
+            break
+    if not leads[shares > 0].min() > 0:
+        return None
+    solution[:-1] *= 100 * system.reach / (most * length)
+    solution[-1] = not system.biased
+    return solution, most
 
 
 def _shortening(system: System, slack: Floats, length: float) -> float:

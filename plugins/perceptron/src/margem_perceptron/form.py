@@ -39,6 +39,8 @@ class Form(Protocol):
     """The examples that a pass visits."""
     rate: float
     """The step size that suits the features."""
+    progress: float
+    """A pass makes progress if its mistakes are under this share of the fewest so far."""
     persistence: int
     """The least number of mistakes to sit through without progress, before giving up."""
 

@@ -120,6 +120,22 @@ def keep_margin(
 
 
 @compiled(reorder=True, borrows=True)
+def relax(
+    values: Any, starts: Any, indices: Any, dual: bool, order: Ints, terms: Floats,
+    table: Floats, multipliers: Floats, reach: float,
+) -> None:  # fmt: skip
+    """Hildreth's rule: correct each row just enough, or take back what it no longer needs."""
+    for i in order:
+        sign, extra, share = terms[i, 0], terms[i, 1], terms[i, 2]
+        product = table[0, i] if dual else _dot(values, starts, indices, i, table, 0)
+        short = share - sign * product - table[0, table.shape[1] - 1] * extra
+        step = max(-multipliers[i], short / (terms[i, 3] + reach * extra**2 + 1e-300))
+        if step != 0.0:
+            multipliers[i] += step
+            _add(values, starts, indices, i, table, 0, step * sign, step * reach * extra)
+
+
+@compiled(reorder=True, borrows=True)
 def scores(values: Any, starts: Any, indices: Any, table: Floats, out: Floats) -> None:
     """Fill in each unit's score of each row."""
     for i in range(out.shape[1]):

@@ -22,6 +22,7 @@ from margem_perceptron.systems import DualSystem, System
 
 _BRIEF_WORK, _LONG_WORK = 5e6, 3e8
 _QUIET_ROUNDS = 10
+_SOLVERS = ceiling.widest, ceiling.relaxed
 
 
 class MarginSearch(Rosenblatt):
@@ -44,7 +45,7 @@ class MarginSearch(Rosenblatt):
     bounds: Floats = working()
     """For each unit, the margin reached, the one failed at, and the ceiling."""
     solvable: np.ndarray = working()
-    """For each unit, whether few enough rows bind for the exact step."""
+    """For each unit, how many of the exact solvers are still worth trying."""
     cache: Any = working()
     quiet: int = working(0)
     """The rounds since any bound moved."""
@@ -79,7 +80,7 @@ class MarginSearch(Rosenblatt):
             self.held(problem)["systems"] = self._systems(problem, form)
         self.trial, self.best = first.copy(), first.copy()
         self.bounds = np.tile([-np.inf, np.inf, np.inf], (len(first), 1))
-        self.solvable = np.full(len(first), bool(self.exact))
+        self.solvable = np.full(len(first), len(_SOLVERS) if self.exact else 0)
 
     def _systems(self, problem: Problem, form: Any) -> list[System]:
         if not isinstance(form, Dual):
@@ -136,15 +137,23 @@ class MarginSearch(Rosenblatt):
         target = self.target(*self.bounds[unit])
         work = _BRIEF_WORK if self.solvable[unit] else _LONG_WORK
         updates, clean = system.correct(problem, trial, target, float(self.rate or 1.0), work)
-        if not clean and self.solvable[unit]:
-            found = ceiling.widest(problem, system, trial)
-            self.solvable[unit] = found is not None
-            if found:
-                trial[:], self.bounds[unit, 1:] = found[0], min(most, found[1])
-        elif not clean and reached > 0:
+        if not clean and (found := self._solve(problem, unit, system)):
+            trial[:], self.bounds[unit, 1:] = found[0], min(most, found[1])
+        elif not clean and reached > 0 and work == _LONG_WORK:
             self.bounds[unit, 1] = target
         self._offer(problem, unit, trial)
         return updates
+
+    def _solve(self, problem: Problem, unit: int, system: System) -> tuple[Floats, float] | None:
+        """Find the system's largest margin. A way that fails once is not tried again."""
+        while self.solvable[unit]:
+            solver = _SOLVERS[-self.solvable[unit]]
+            if found := solver(problem, system, self.trial[unit], self.tol / 2):
+                if self.cache is None:  # The rows never change, so neither would the answer.
+                    self.solvable[unit] -= 1
+                return found
+            self.solvable[unit] -= 1
+        return None
 
     def _system(self, problem: Problem, unit: int) -> System:
         if self.cache is None:
@@ -172,7 +181,7 @@ class MarginSearch(Rosenblatt):
             if self.cache is None and margin > 0:  # As in an SVM, the nearest rows score ±1.
                 self.best[unit] /= lead
             if self.bounds[unit, 2] == 0 < margin:  # It was too thin for the exact step to see.
-                self.bounds[unit, 2], self.solvable[unit] = np.inf, False
+                self.bounds[unit, 2], self.solvable[unit] = np.inf, 0
             if margin > self.bounds[unit, 1]:
                 self.bounds[unit, 1] = self.bounds[unit, 2]
 

@@ -114,7 +114,7 @@ class Rosenblatt(Corrector):
     def _note(self, form: Form, mistakes: int) -> None:
         """Wait for a new low of mistakes: briefly on noisy data, long on nearly separated data."""
         self.idle += 1
-        if mistakes < 0.9 * self.fewest:
+        if mistakes < form.progress * self.fewest:
             count = len(form.order)
             nearly = min(0.1 * (count / mistakes) ** 2, 2e5 / count)
             patience = max(5, form.persistence / mistakes, nearly)

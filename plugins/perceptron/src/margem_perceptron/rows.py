@@ -15,13 +15,14 @@ from margem_perceptron.form import Measure, State
 
 _WORK_PER_CALL = 10**8
 _VISITS_AT_ONCE = 16384
+_LARGE = 200_000
 _NONE = np.empty((0, 0))
 
 
 class Labelled:
     """What the primal and dual forms share: the labels, the order, and the margin."""
 
-    rate, persistence = 1.0, 500
+    rate, progress, persistence = 1.0, 0.9, 500
     most_passes = 1
     """How many passes one call of the loop may hold."""
 
@@ -124,6 +125,8 @@ class Primal(Labelled):
         super().__init__(problem, problem.samples, joint, shuffle)
         self.given = self.arrays = loops.arrays(self.rows)
         self.seen = self.rows
+        if self.given[0].size > _LARGE:  # Slow gains on much data are mostly fits to its noise.
+            self.progress = 0.5
         # A call must be short enough for Ctrl-C and the time limit.
         work = self.units * (20 + self.given[0].size // len(self.labels))
         self.chunk = 1 + _WORK_PER_CALL // work

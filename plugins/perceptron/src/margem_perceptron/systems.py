@@ -74,6 +74,10 @@ class System:
         vector[:-1] *= scale
         return updates, clean
 
+    def whole(self) -> tuple[Any, Any, Any, bool] | None:
+        """Return all the rows as the loops take them, if they can be held."""
+        return *self.arrays, False
+
     def coordinates(self, numbers: Ints) -> Floats:
         """Return some rows in an orthonormal basis of about their own number."""
         rows = self.rows[numbers]
@@ -124,6 +128,9 @@ class DualSystem(System):
         vector[:-1] *= scale
         vector[-1] = table[0, -1]
         return updates, clean
+
+    def whole(self) -> tuple[Any, Any, Any, bool] | None:
+        return (*loops.arrays(self.form.held), True) if self.form.whole else None
 
     def coordinates(self, numbers: Ints) -> Floats:
         return _factor(self.form.gram(numbers))
