@@ -90,7 +90,7 @@ def job_routes():
         return problem
 
     ours(*_walks(32, 0))
-    for size, sets in ((64, 6), (256, 4), (512, 1)):
+    for size, sets in ((64, 6), (256, 4), (512, 3)):
         new_trips, figures = _walks(size, 50, maps=8)[0], []
         for seed in range(sets):
             for fit in (ours, peers):

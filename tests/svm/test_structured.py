@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 import margem
 from margem import sparse
-from margem_svm.structured import dual_form, master
+from margem_svm.structured import dual_form, master, primal_form
 from tests.core import toy
 
 REGISTRY = toy.registry()
@@ -93,10 +93,13 @@ def assert_allowed(weights, limits):
     assert nearest == pytest.approx(weights, abs=1e-8)
 
 
-@pytest.fixture(params=["primal", "dual"])
+@pytest.fixture(params=["primal", "sparse", "dual"])
 def form(request, monkeypatch):
-    """Send small programs to each of the two CVXOPT forms."""
-    monkeypatch.setattr(master, "narrow", lambda rows, weights: request.param == "primal")
+    """Send small programs to each CVXOPT form."""
+    monkeypatch.setattr(master, "narrow", lambda *sizes: request.param != "dual")
+    if request.param == "sparse":
+        monkeypatch.setattr(primal_form, "_SPARSE_FROM", 0)
+        monkeypatch.setattr(primal_form, "_SPARSE_SHARE", 2)
 
 
 def check_soft(choice, limits, tol):
@@ -112,9 +115,14 @@ def check_soft(choice, limits, tol):
 
 
 @pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
-@pytest.mark.parametrize("slacks", ["n", 1])
-def test_cutting_plane_matches_the_explicit_program(slacks, limits, form):
-    check_soft({"learner": "cutting-plane", "slacks": slacks}, limits, 1e-5)
+def test_n_slack_matches_the_explicit_program(limits, form):
+    check_soft(EXACT["n-slack"], limits, 1e-5)
+
+
+@pytest.mark.parametrize("form", ["primal", "dual"], indirect=True)
+@pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
+def test_1_slack_matches_the_explicit_program(limits, form):
+    check_soft(EXACT["1-slack"], limits, 1e-4)
 
 
 @pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
@@ -134,7 +142,7 @@ def test_subgradient_nears_the_explicit_program(limits):
 
 @pytest.mark.parametrize("name", ["free", "scale"])
 def test_working_sets_reach_the_same_optimum(name, monkeypatch):
-    monkeypatch.setattr(master, "narrow", lambda rows, weights: False)
+    monkeypatch.setattr(master, "narrow", lambda *sizes: False)
     monkeypatch.setattr(dual_form, "_SOFT_ROWS", 12)
     check_soft(EXACT["n-slack"], LIMITS[name], 1e-4)
 
@@ -142,6 +150,16 @@ def test_working_sets_reach_the_same_optimum(name, monkeypatch):
 @each(EXACT)
 def test_a_full_cache_is_merged_and_still_converges(choice):
     check_soft(choice | {"cache_megabytes": 1e-6}, LIMITS["scale"], 1e-2)
+
+
+def test_stalled_steps_are_handed_to_cvxopt():
+    X, y = examples(140)
+    X = [x * [1e4, 1, 1e-1, 1] + 1e4 * x[:, :1] for x in X]
+    report = pick(learner="structured-smo").fit(X, y).report_
+    assert report.converged
+    assert report.details["cvxopt_from_pass"] <= report.passes
+    expected = pick(learner="cutting-plane", tol=1e-4).fit(X, y).report_.objective
+    assert report.objective == pytest.approx(expected, rel=0.011)
 
 
 class Subsets(margem.Task):

@@ -37,6 +37,12 @@ class Box(NamedTuple):
     def pinned(self) -> Ints:
         return np.flatnonzero(self.lower == self.upper)
 
+    @property
+    def bounded(self) -> bool:
+        """Whether a weight that is not pinned has a bound."""
+        finite = np.isfinite(self.lower) | np.isfinite(self.upper)
+        return bool((finite & (self.lower < self.upper)).any())
+
     def clip(self, raw: Floats) -> Floats:
         """Return the weights of v: `raw` itself if there are no bounds."""
         return np.clip(raw, self.lower, self.upper) if len(self.lower) else raw

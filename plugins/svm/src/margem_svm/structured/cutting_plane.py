@@ -79,7 +79,7 @@ class CuttingPlane(Certified):
             self.move(problem, report, weights)
 
     def _examine(self, problem: Problem, numbers: Ints) -> float:
-        """Ask the oracle about some examples, renew the cache, and return the cost of the slacks."""
+        """Ask the oracle about some examples, renew the cache, and return their slacks' cost."""
         found, risk = self.search(problem, self.weights, numbers)
         cache = self.cache
         if cache.megabytes + found.megabytes > self.cache_megabytes:
@@ -93,10 +93,10 @@ class CuttingPlane(Certified):
         """Add planes from the cache until its own gap is well under the latest true one."""
         cache, budget = self.cache, self.C * problem.example_weights.sum()
         here = probe = cache.shortfalls(self.weights)
-        uses = np.zeros(len(here))
-        for count in range(1, _PLANES_A_PASS + 1):
+        uses, count = np.zeros(len(here)), 0
+        while count < _PLANES_A_PASS:
             shares = _most_violated(cache, probe)
-            uses += shares
+            uses, count = uses + shares, count + 1
             row, floor = cache.rows.T @ (shares / budget), inner(shares, cache.floors) / budget
             self._add_plane(Cuts.of(_sparse(row), np.array([floor]), np.zeros(1, int), budget), box)
             weights, self.planes = master.solve(

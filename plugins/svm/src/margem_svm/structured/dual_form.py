@@ -31,7 +31,7 @@ def solve(
     offsets = cuts.rows[:, last].toarray().ravel() if scaled else np.zeros(len(multipliers))
     if scaled:
         box = Box(np.append(box.lower[:-1], 0.0), np.append(box.upper[:-1], 0.0))
-    bounded = ((box.lower < box.upper) & (np.isfinite(box.lower) | np.isfinite(box.upper))).any()
+    bounded = box.bounded
     room = _SOFT_ROWS if np.isfinite(cuts.budgets).any() else _HARD_ROWS
     room = len(multipliers) if products is not None else room
     raw = cuts.rows.T @ multipliers

@@ -7,6 +7,7 @@ from margem_svm.structured import dual_form, primal_form
 from margem_svm.structured.cuts import Box, Cuts
 
 _FEW_WEIGHTS = 100
+_FEW_BOUNDED = 1000
 _NEWTON_WORK = 1e10
 _DENSE_VALUES = 3e7
 
@@ -29,13 +30,13 @@ def solve(
     count, size = cuts.rows.shape
     if not count:
         return box.clip(np.zeros(size)), cuts
-    used = np.zeros(size, bool)
-    used[cuts.rows[-1].indices] = True
-    if narrow(count, np.count_nonzero(used) - len(box.pinned)):  # Else one row has shown it wide.
+    used, bounded = np.zeros(size, bool), box.bounded
+    used[cuts.rows.indices[cuts.rows.indptr[-2] :]] = True  # One row often shows it to be wide.
+    if narrow(count, np.count_nonzero(used) - len(box.pinned), bounded):
         used[cuts.rows.indices] = True
     used[box.pinned] = False
     columns = np.flatnonzero(used)
-    if narrow(count, len(columns)):
+    if narrow(count, len(columns), bounded):
         weights, multipliers = primal_form.solve(cuts, box, columns, scaled, tol / 100)
     else:
         weights, multipliers = dual_form.solve(problem, cuts, box, scaled, tol, products)
@@ -45,7 +46,7 @@ def solve(
     return weights, cuts._replace(multipliers=multipliers).aged(min(tol / 10, 1e-3))
 
 
-def narrow(rows: int, weights: int) -> bool:
-    """Say whether a program is best solved in the weights."""
+def narrow(rows: int, weights: int, bounded: bool = False) -> bool:
+    """Say whether a program is best solved in the weights. Bounds cost the dual many solutions."""
     affordable = rows * weights <= _DENSE_VALUES and rows * weights**2 <= _NEWTON_WORK
-    return affordable and weights <= max(_FEW_WEIGHTS, 2 * rows)
+    return affordable and weights <= max(_FEW_BOUNDED if bounded else _FEW_WEIGHTS, 2 * rows)
