@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margem import CompositionError, Floats, Ints, Matrix, Problem, Samples
+from margem import CompositionError, Floats, Ints, Matrix, Problem
 from margem_perceptron import loops, scaling
 from margem_perceptron.form import State
 from margem_perceptron.rows import Labelled, stacked
@@ -39,8 +39,11 @@ class Dual(Labelled):
         elif "precomputed" in problem.capabilities:
             raise CompositionError("a precomputed kernel cannot go on from an earlier fit")
         else:
-            labels, weights = (np.pad(at, (0, len(old.support))) for at in samples[1::2])
-            samples = Samples(stacked(samples.rows, old.vectors), labels, samples[2], weights)
+            samples = samples._replace(
+                rows=stacked(samples.rows, old.vectors),
+                labels=np.pad(samples.labels, (0, len(old.support))),
+                weights=np.pad(samples.weights, (0, len(old.support))),
+            )
             self.numbers = np.concatenate([self.numbers, old.support])
         super().__init__(problem, samples, joint, shuffle)
         self.left = self.kernel.prepare(self.rows)
@@ -81,7 +84,7 @@ class Dual(Labelled):
             self.problem.count_calls(0)
             chunk = order[start : start + size]
             if self.whole:
-                gram, places, taken = self.held, chunk, slice(None)
+                gram, places, taken = self.held, chunk, np.arange(len(self.labels))
             else:
                 gram, places, taken = self._moved(chunk), np.arange(len(chunk)), chunk
             table = np.zeros((self.units, len(gram) + 1))

@@ -162,12 +162,17 @@ def _steps(problem: Problem, order: Ints) -> Floats | None:
     if not isinstance(features.sites(problem.encoded[0]), np.ndarray):
         return None
     blocks = [features.sites(problem.encoded[i]) for i in scaling.sample(order, 128).tolist()]
-    rows = np.concatenate(blocks)
-    found = scaling.needed(rows, np.ones(len(rows)), centred=features.channels == 1)
-    if found is None:
+    if not len(rows := np.concatenate(blocks)):
         return None
-    steps = np.repeat(found.gain**2, features.channels)
-    return np.pad(steps, (0, problem.size - len(steps)), constant_values=1.0)
+    found = scaling.needed(rows, np.ones(len(rows)), centred=features.channels == 1)
+    linked = features.channels > 1 and problem.size > (rows.shape[1] + 1) * features.channels
+    if found is None and not linked:
+        return None
+    gain = np.ones(rows.shape[1]) if found is None else found.gain
+    steps = np.repeat(gain**2, features.channels)
+    # A link between sites steps as far as a whole row does, or it would lag far behind.
+    link = max(1.0, np.square(rows * gain).sum() / len(rows)) if linked else 1.0
+    return np.pad(steps, (0, problem.size - len(steps)), constant_values=link)
 
 
 @compiled

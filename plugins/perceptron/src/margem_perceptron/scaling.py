@@ -69,7 +69,7 @@ def needed(rows: Matrix, shares: Floats, centred: bool = True) -> Scaling | None
     return scaling
 
 
-def _moments(rows: Matrix, shares: Floats) -> tuple[Any, list[Floats]]:
+def _moments(rows: Matrix, shares: Floats) -> tuple[Any, list[Any]]:
     """Return the columns in use, with each one's filled share, mean and mean square."""
     if isinstance(rows, np.ndarray):
         return slice(None), [shares @ (rows != 0), shares @ rows, shares @ (rows * rows)]

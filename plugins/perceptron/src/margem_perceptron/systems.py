@@ -86,7 +86,7 @@ class System:
             if len(used) > 2 * len(numbers):
                 return _factor((rows @ rows.T).toarray())
             rows = rows[:, used].toarray()
-        return rows if rows.shape[1] <= 2 * len(rows) else np.linalg.qr(rows.T, "r").T
+        return rows if rows.shape[1] <= 2 * len(rows) else np.transpose(np.linalg.qr(rows.T, "r"))
 
     def combination(self, numbers: Ints, coefficients: Floats) -> Floats:
         """Return the vector whose w is a sum of rows, with s = 0."""
@@ -136,7 +136,7 @@ class DualSystem(System):
         return _factor(self.form.gram(numbers))
 
     def combination(self, numbers: Ints, coefficients: Floats) -> Floats:
-        return np.bincount(numbers, coefficients, len(self.terms) + 1)
+        return np.bincount(numbers, coefficients, len(self.terms) + 1).astype(float)
 
 
 def _factor(gram: Floats) -> Floats:

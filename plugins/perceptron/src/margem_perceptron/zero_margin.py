@@ -20,7 +20,7 @@ _MOST_DRAWS_PER_HIT = 1000
 class ZeroMargin(Rosenblatt):
     """Correct the weights whenever the oracle misses the true output."""
 
-    needs = frozenset()
+    needs = set()
 
     hits: int = setting(50, "With a random oracle, stop after this many hits.", low=1)
 
