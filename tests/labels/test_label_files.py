@@ -218,6 +218,15 @@ def test_multilabel_files(file, text, settings, labels):
     assert task.classes_.tolist() == labels
 
 
+@pytest.mark.parametrize("text", ["x,tags\n50,a;b\n-60,\n10,b", "x,a,b\n50,1,1\n-60,0,0\n10,0,1"])
+def test_multilabel_answers_as_the_file_gave_them(cli, file, tmp_path, text):
+    table, model, out = file(text), tmp_path / "model", tmp_path / "out.csv"
+    assert cli("train", "multilabel", table, "-o", model, "--set", "C=100").status == 0
+    cli("predict", model, table, "-o", out)
+    for given_line, line in zip(text.split()[1:], out.read_text().splitlines()[1:], strict=True):
+        assert line.replace('""', "") == f"{given_line},{given_line.partition(',')[2]}"
+
+
 def test_choice_tables_group_their_lines(file):
     text = "trip,mode,fare,took\nb,bus,1,no\na,bus,2,yes\nb,car,3,yes\na,car,4,"
     data = read(file(text), task=Choice)

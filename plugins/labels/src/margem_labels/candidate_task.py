@@ -9,10 +9,15 @@ from margem_labels.table_task import TableTask, weight_table
 
 
 class CandidateTask(TableTask):
+    """A task whose files are long tables, with a line for each candidate."""
+
     sense: str = setting(
         "reward", "Whether the highest score wins, or the lowest cost.", choices=("reward", "cost")
     )
     keys: Any = setting(None, "The columns of a table that name each line; the first, if None.")
+
+    defaults = {"loss": "hamming", "learner": "cutting-plane"}
+    packages = {"cutting-plane": "margem-svm"}
 
     @property
     def minimises(self) -> bool:

@@ -64,7 +64,7 @@ def checked(given: Any, name: str = "X", finite: bool = True) -> Matrix:
 def numbers(given: Any) -> Floats | None:
     """Return a contiguous float array, with NaN where masked, or None if it is not numbers."""
     if isinstance(given, np.ma.MaskedArray):
-        given = given.astype(float).filled(np.nan)
+        given = np.ma.filled(given.astype(float), np.nan)
     try:
         array = np.asarray(given)
     except (TypeError, ValueError):

@@ -18,13 +18,7 @@ class Choice(CandidateTask):
     """Pick one of several candidates, each described by a row of numbers."""
 
     structure = "flat"
-    defaults = {
-        "features": "candidates",
-        "loss": "hamming",
-        "oracle": "argmax",
-        "learner": "cutting-plane",
-    }
-    packages = {"cutting-plane": "margem-svm"}
+    defaults = {**CandidateTask.defaults, "features": "candidates", "oracle": "argmax"}
 
     def inputs(self, X: Any) -> Sequence[Any]:
         """Keep one array of choices x candidates x features whole, so that batches are quick."""

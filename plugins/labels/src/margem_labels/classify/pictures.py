@@ -32,8 +32,8 @@ def draw(
     elif data.y is not None:
         _confusion(axes, *figures.confusion(data.y, predictions))
     else:
-        labels, counts = _commonest(*figures.confusion(predictions, predictions))
-        axes.barh(range(len(labels)), counts.diagonal(), tick_label=labels)
+        names, counts = _commonest(*figures.confusion(predictions, predictions))
+        axes.barh(range(len(names)), counts.diagonal(), tick_label=names)
         axes.set(xlabel="rows predicted")
     if data.y is not None:
         axes.set_title(f"accuracy {task.score(inputs, data.y, predictions):.1%}")
@@ -60,12 +60,16 @@ def _boundary(task: "Classify", axes: "Axes", model: Model, points: Floats, labe
     points, numbers = points[shown], labelling.numbered(labels, classes)[shown]
     for number in np.unique(numbers):
         name = f"class {classes[number]}" if number >= 0 else "other classes"
-        style = {"color": colours[number] if number >= 0 else "grey", "label": name[:36]}
-        axes.scatter(*points[numbers == number].T, s=12, linewidths=0, **style)
+        style: dict[str, Any] = {
+            "color": colours[number] if number >= 0 else "grey",
+            "label": name[:36],
+        }
+        own = points[numbers == number]
+        axes.scatter(own[:, 0], own[:, 1], s=12, linewidths=0, **style)
     if (support := getattr(model, "support_vectors_", None)) is not None:
-        rings = _raw(support[:_MOST_POINTS], task.coding).T
+        rings = _raw(support[:_MOST_POINTS], task.coding)
         style = {"facecolors": "none", "edgecolors": "black", "label": "support vectors"}
-        axes.scatter(*rings, s=40, linewidths=0.6, **style)
+        axes.scatter(rings[:, 0], rings[:, 1], s=40, linewidths=0.6, **style)
     across, up = task.names or ("first column", "second column")
     axes.set(xlabel=across, ylabel=up, xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     if count <= 10:

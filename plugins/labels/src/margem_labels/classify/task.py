@@ -136,7 +136,10 @@ class Classify(RowTask):
         train = self.read([folder / "train.csv"], None, True)
         test = self.read([folder / "test.csv"], train.layout, True)
         rosenblatt = {"average": False, "shuffle": False, "rate": 1.0, "max_passes": 100}
-        models = {"perceptron": {"learner": "perceptron", **rosenblatt}, "SVM": {"C": 100.0}}
+        models: dict[str, Any] = {
+            "perceptron": {"learner": "perceptron", **rosenblatt},
+            "SVM": {"C": 100.0},
+        }
         return Demo("Ripley's two classes: 250 training and 1,000 test points", train, test, models)
 
     def label_columns(self, table: "Table") -> list[str]:

@@ -26,13 +26,7 @@ class Matching(CandidateTask):
     )
 
     structure = "pairs"
-    defaults = {
-        "features": "pairs",
-        "loss": "hamming",
-        "oracle": "assignment",
-        "learner": "cutting-plane",
-    }
-    packages = {"cutting-plane": "margem-svm"}
+    defaults = {**CandidateTask.defaults, "features": "pairs", "oracle": "assignment"}
 
     def inputs(self, X: Any) -> Sequence[Any]:
         markets = [self.market(x, f"X[{number}]") for number, x in enumerate(X)]
@@ -51,7 +45,7 @@ class Matching(CandidateTask):
         cube = matrices.numbers(x)
         if cube is None or cube.ndim != 3 or not cube.size:
             raise InputError(f"{name} must be an array of numbers, rows x columns x features")
-        allowed = ~np.isnan(cube[..., 0])
+        allowed: Any = ~np.isnan(cube[..., 0])
         if not allowed.all():
             allowed = ~np.isnan(cube).all(axis=2)
             cube = np.where(allowed[..., None], cube, 0.0)

@@ -7,7 +7,7 @@ has one multiplier in [0, C·sᵢ] for each row and no other constraint, so each
 exact step. A pass sweeps the rows that the last one found unsettled, then measures the gap.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,6 +26,9 @@ from margem import (
     working,
 )
 from margem_labels.matrices import stacked
+
+_Csr: TypeAlias = tuple[Ints, np.ndarray, Floats]
+_Label: TypeAlias = tuple[np.ndarray, Floats, Floats, Floats, Floats, np.ndarray]
 
 _WORK = 4
 """The rows that a pass may visit, as a multiple of all rows."""
@@ -70,10 +73,10 @@ class OneVsRest(Learner):
 
         def advance(label: int) -> None:
             problem.count_calls(0)
-            given = *rows, signs[label], margins[label], caps
+            given = signs[label], margins[label], caps
             state = self.table[label], self.multipliers[label], self.unsettled[label]
-            _sweep(*given, *state, norms, seed)
-            self.objectives[label] = _measure(*given, *state)
+            _sweep(rows, (*given, *state), norms, seed)
+            self.objectives[label] = _measure(rows, (*given, *state))
 
         problem.threads.each(advance, self._open())
         primal, dual = self.objectives.sum(axis=0).tolist()
@@ -146,20 +149,10 @@ def _score(starts: Ints, columns: np.ndarray, values: Floats, row: int, weights:
 
 
 @compiled(reorder=True)
-def _sweep(
-    starts: Ints,
-    columns: np.ndarray,
-    values: Floats,
-    signs: np.ndarray,
-    margins: Floats,
-    caps: Floats,
-    weights: Floats,
-    multipliers: Floats,
-    unsettled: np.ndarray,
-    norms: Floats,
-    seed: int,
-) -> None:
+def _sweep(matrix: _Csr, label: _Label, norms: Floats, seed: int) -> None:
     """Step on unsettled rows in random order. A row that stays where it was drops out."""
+    starts, columns, values = matrix
+    signs, margins, caps, weights, multipliers, unsettled = label
     rows, count = np.empty(len(signs), np.int64), 0
     for row in range(len(signs)):
         rows[count] = row
@@ -191,18 +184,10 @@ def _sweep(
 
 
 @compiled(reorder=True)
-def _measure(
-    starts: Ints,
-    columns: np.ndarray,
-    values: Floats,
-    signs: np.ndarray,
-    margins: Floats,
-    caps: Floats,
-    weights: Floats,
-    multipliers: Floats,
-    unsettled: np.ndarray,
-) -> tuple[float, float]:
+def _measure(matrix: _Csr, label: _Label) -> tuple[float, float]:
     """Return the primal and dual objectives, and mark the rows whose multipliers could move."""
+    starts, columns, values = matrix
+    signs, margins, caps, weights, multipliers, unsettled = label
     penalty = risk = gain = 0.0
     for weight in weights:
         penalty += 0.5 * weight * weight

@@ -170,7 +170,7 @@ class Multilabel(RowTask):
     def label_columns(self, table: "Table") -> list[str]:
         from margem_labels.multilabel import files
 
-        names = self.classes_.tolist() if self.n_features_in_ else [None]
+        names: list[Any] = self.classes_.tolist() if self.n_features_in_ else [None]
         known = all(isinstance(name, str) and table.find(name) for name in names)
         return [table.need(name) for name in names] if known else files.label_columns(self, table)
 

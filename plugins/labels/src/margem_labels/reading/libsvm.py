@@ -104,7 +104,7 @@ def _refuse_repeats(blocks: Sequence[Entries]) -> None:
 
 def _block(path: Path, text: np.ndarray, first_line: int) -> tuple[Entries, int]:
     """Parse whole lines, and return them with the number of the next."""
-    breaks = np.count_nonzero(text == _NEWLINE)
+    breaks = int(np.count_nonzero(text == _NEWLINE))
     rows, indices = np.zeros((2, breaks + 1), np.int64), np.empty(len(text) // 3 + 1, np.int32)
     words = np.empty((2, len(text) + 2), np.uint8)
     fault, at, count, entries, *ends = _scan(text, limits.FEATURES, rows, indices, words)
@@ -156,7 +156,7 @@ def _scan(
         else:
             start, index = at, 0
             while at < size and _ZERO <= text[at] < _COLON:
-                index = min(10 * index + np.int64(text[at]) - _ZERO, limit + 1)
+                index = min(10 * index + (text[at] - _ZERO), limit + 1)
                 at += 1
             if start < at < size - 1 and text[at] == _COLON and _in_word(text[at + 1]):
                 if index > limit:

@@ -168,7 +168,7 @@ def _numbers(table: Table, names: Sequence[str], fill: bool) -> Floats:
     if not names:
         return np.empty((len(table), 0))
     numbers = _plain_numbers(table.frame, names).to_numpy(order="c", writable=True)
-    for place in np.flatnonzero(~np.isfinite(numbers).all(axis=0)):
+    for place in np.flatnonzero(~np.isfinite(numbers).all(axis=0)).tolist():
         try:
             numbers[:, place] = table.numbers(names[place], missing=fill)
         except InputError as error:
