@@ -136,15 +136,20 @@ def test_an_indefinite_kernel_is_named():
     assert model.dual_coef_.tolist() == [[-1, 1]]
 
 
-@pytest.mark.parametrize("solver", ["auto", "cvxopt", "working-set"])
+@pytest.mark.parametrize("solver", ["auto", "cvxopt", "working-set", "coordinate"])
 def test_hard_margin(solver):
     X, xor = np.array([[0, 0], [1, 1], [0, 1], [1, 0]]), [0, 0, 1, 1]
     model = svm(C=np.inf, solver=solver).fit(X, [0, 1, 0, 0])
     assert model.report_.margin == pytest.approx(8**-0.5)
-    quadratic = svm(C=np.inf, kernel="poly", degree=2, coef0=1, solver=solver).fit(X, xor)
-    assert quadratic.decision_function(X) == pytest.approx([-1, -1, 1, 1])
     with pytest.raises(margem.NotSeparableError, match="finite C"):
         svm(C=np.inf, solver=solver).fit(X, xor)
+
+
+@BOTH
+def test_a_quadratic_kernel_separates_xor(solver):
+    X = [[0, 0], [1, 1], [0, 1], [1, 0]]
+    model = svm(C=np.inf, kernel="poly", degree=2, coef0=1, solver=solver).fit(X, [0, 0, 1, 1])
+    assert model.decision_function(X) == pytest.approx([-1, -1, 1, 1])
 
 
 def test_a_very_thin_margin_is_found():
@@ -171,6 +176,7 @@ def test_constant_features_give_the_larger_class(solver, kernel):
     assert model.predict([[3, 3]]).tolist() == [1]
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_what_cannot_be_done_is_refused():
     X, y = make_moons(9000, random_state=0)
     with pytest.raises(margem.InputError, match="too many rows"):

@@ -6,6 +6,7 @@ that is exact to the last place or two of the tile's precision.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def _gaussian(
     left: np.ndarray,
     right: np.ndarray,
     scale: float,
-    series: tuple[float, ...],
+    series: tuple[Any, ...],
     floor: float,
     zero: float,
 ) -> None:

@@ -65,7 +65,7 @@ def pack(rows: Matrix, dtype: type, centre: Floats | None = None) -> Packed:
         rows = np.ascontiguousarray(rows, dtype)
     else:
         rows = np.subtract(rows, centre, out=np.empty(rows.shape, dtype))
-    lengths = squares(rows).astype(dtype, copy=False)
+    lengths: np.ndarray = squares(rows).astype(dtype, copy=False)
     if narrow and large and _share(rows) <= _MOSTLY_ZERO:
         places = np.flatnonzero(rows != 0)
         starts = np.searchsorted(places, np.arange(count + 1) * width)
@@ -79,7 +79,7 @@ def _share(rows: np.ndarray) -> float:
 
 
 def _pack_sparse(rows: Matrix, dtype: type) -> Packed:
-    width, lengths = rows.shape[1], squares(rows).astype(dtype, copy=False)
+    width, lengths = rows.shape[1], np.asarray(squares(rows), np.dtype(dtype))
     if width > _NARROW:
         return Packed(rows.astype(dtype, copy=False), lengths, width)
     return Packed(_compressed(rows.indptr, rows.indices, rows.data.astype(dtype)), lengths, width)

@@ -7,7 +7,7 @@ import attrs
 from margem import Floats, InputError, Kernel, Matrix, learned, setting
 from margem_kernels.standard import RBF, Linear, Polynomial, Sigmoid
 
-_FACTORS: dict[str, type[Kernel]] = {
+_FACTORS: dict[str, Any] = {
     "linear": Linear,
     "polynomial": Polynomial,
     "poly": Polynomial,
@@ -58,7 +58,7 @@ class Product(Kernel):
         (a, b), (c, d) = self._sides(left), self._sides(right)
         return first.matrix(a, c) * second.matrix(b, d)
 
-    def _factors(self) -> list[Kernel]:
+    def _factors(self) -> list[Any]:
         factors = []
         names = {"": self.first, "second_": self.second}
         for (prefix, name), state in zip(names.items(), self.states, strict=True):

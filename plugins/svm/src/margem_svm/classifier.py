@@ -3,7 +3,7 @@
 import math
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ from margem_svm.pairing import Pairing
 from margem_svm.strategy import State
 
 _SCORES_AT_ONCE = 2**22
-_SIDE_BY_SIDE = 250, 4096
+_SIDE_BY_SIDE = 500, 4096
 
 # These hold the training rows, so they live as long as the problem does, not as the model.
 _PAIRINGS: weakref.WeakKeyDictionary[Problem, Pairing] = weakref.WeakKeyDictionary()
@@ -157,7 +157,7 @@ class SVM(Learner):
 
     # Using
 
-    def predict(self, problem: Problem) -> Sequence[Any]:
+    def predict(self, problem: Problem) -> Any:
         n_classes = len(self.counts)
         tally = voting.class_scores if self.break_ties else voting.votes
         blocks = self._pair_scores(problem, problem.rows, signs_only=not self.break_ties)
@@ -175,10 +175,12 @@ class SVM(Learner):
         (scores,) = self._pair_scores(problem, problem.rows[number : number + 1])
         return voting.class_scores(scores, len(self.counts))[0]
 
-    def _pair_scores(self, problem: Problem, rows: Matrix, signs_only: bool = False) -> Any:
+    def _pair_scores(
+        self, problem: Problem, rows: Matrix, signs_only: bool = False
+    ) -> Iterator[Floats]:
         """Yield the score of each pair of classes, for a block of rows at a time."""
         kernel, step = _kernel(problem), 1 + _SCORES_AT_ONCE // len(self.biases)
-        machines = vars(self).get("_machines")
+        machines: Any = vars(self).get("_machines")
         if not kernel.linear and (machines is None or machines.basis is not self.basis):
             machines = voting.Machines(kernel, self.basis, self.counts, self.coefficients)
             self._machines = machines

@@ -10,7 +10,7 @@ import numpy as np
 from margem import Floats, Ints, compiled
 from margem_svm.binary import Binary, Point
 
-_WORK = 3e8  # Entries visited in one pass, which is under a second.
+_WORK = 2e8  # Entries visited in one pass, which is under a second.
 
 
 def descend(
@@ -51,6 +51,7 @@ def _sweeps(
         squares[i], order[i] = square, i
         rho += 0.02 * square / count
     active, total, top, bottom, work, steps = count, 0.0, np.inf, -np.inf, 0, 0
+    woken = 0
     while work < _WORK:
         for place in range(active):
             seed = seed * 6364136223846793005 + 1442695040888963407
@@ -81,6 +82,7 @@ def _sweeps(
         settled = highest - lowest + rho * abs(total) <= target
         if settled and complete:
             break
-        if settled or highest == lowest:
-            active, top, bottom = count, np.inf, -np.inf
+        # The active rows may be unable to balance the rest, and would then drive b far off.
+        if settled or highest == lowest or steps > woken + 8 * count:
+            active, top, bottom, woken = count, np.inf, -np.inf, steps
     return steps

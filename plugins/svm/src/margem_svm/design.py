@@ -62,7 +62,7 @@ def _scale(squares: Floats, centre: Floats | float) -> Floats:
     if not np.isfinite(squares).all():
         raise InputError("the features are too large to square; scale them down")
     scale = np.sqrt(squares)
-    return np.where(scale > 1e-13 * abs(centre) + 1e-100, scale, 1 + abs(centre))
+    return np.where(scale > 1e-13 * np.abs(centre) + 1e-100, scale, 1 + np.abs(centre))
 
 
 def weighted_square(matrix: Matrix, weights: Floats, threads: Threads) -> Floats:

@@ -50,7 +50,7 @@ def solve(
     A, b = (np.empty((0, len(q))), np.empty(0)) if A is None or b is None else (A, b)
     P, G, A = (m.astype(float) if sparse.issparse(m) else np.asarray(m, float) for m in (P, G, A))
     h, b = np.asarray(h, float), np.asarray(b, float)
-    entries = (m.tocoo().data if sparse.issparse(m) else m for m in (P, q, G, A, b))
+    entries = (sparse.coo_array(m).data if sparse.issparse(m) else m for m in (P, q, G, A, b))
     if not (all(np.isfinite(values).all() for values in entries) and (h > -np.inf).all()):
         raise InputError("the quadratic program holds NaN or infinity; scale the features down")
     G, A = (sparse.csr_array(m) if sparse.issparse(m) else m for m in (G, A))

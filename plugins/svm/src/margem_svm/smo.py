@@ -5,6 +5,7 @@ promises the most gain (Fan, Chen and Lin 2005), and solves for the two exactly.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ STORED, LINEAR = -2.0, -1.0
 @compiled(inline=True)
 def _key(value: float, place: int) -> int:
     """Order as `value` does, with `place` in the lowest bits. An integer maximum vectorises."""
-    bits = np.float64(value).view(np.int64)
+    bits: Any = np.float64(value).view(np.int64)
     return ((bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)) & ~_PLACE) | place
 
 
@@ -112,7 +113,7 @@ def optimise(
             lead = lead if lead > 0 else 0.0
             curvature = own + diagonal[k] - 2.0 * first[k]
             gain = lead * lead / (curvature if curvature > flat else flat)
-            best = max(best, (np.float64(gain).view(np.int64) & ~_PLACE) | k)
+            best = max(best, _key(gain, k))
             violators += lead > target
         if violators == 0 or step == limit:
             return step
