@@ -55,7 +55,7 @@ class Boosting(Perturbed):
         count, chances = len(self.trees), problem.example_weights / problem.example_weights.sum()
         random = problem.random(count, 0, 0, 0)
         numbers = random.choice(len(problem), _EXAMPLES_IN_A_TREE, p=chances)
-        chunks = problem.map(_lessons, self.weights, self.noise, count, numbers=numbers, size=8)
+        chunks = problem.map(_lessons, self.weights, self.sigma_, count, numbers=numbers, size=8)
         blocks, targets, weights = zip(
             *(lesson for chunk in chunks for lesson in chunk), strict=True
         )
@@ -75,7 +75,7 @@ class Boosting(Perturbed):
         return super().decision_function(self._over(problem))
 
     def attributes(self, problem: Problem) -> dict[str, Any]:
-        return {}
+        return {"sigma_": self.sigma_}
 
     def verify_against(self, problem: Problem) -> None:
         super().verify_against(problem)
