@@ -73,8 +73,8 @@ def job_grids():
                 continue
             costs, repeats = terrain(kind, size), {55: 20, 256: 3, 1000: 2, 2000: 1}[size]
             inner = np.random.default_rng(1).integers(size, size=(20 if size < 500 else 1, 2, 2))
-            trips = [((0, 0), (size - 1, size - 1)), *(map(tuple, t) for t in inner.tolist())]
-            trips = [tuple(trip) for trip in trips]
+            trips = [((0, 0), (size - 1, size - 1))]
+            trips += [(tuple(start), tuple(goal)) for start, goal in inner.tolist()]
             rows, columns = costs.astype(np.float32), np.asfortranarray(costs, np.float32)
             planners = {
                 "pyastar2d": partial(pyastar2d.astar_path, rows, allow_diagonal=moves == 8),
@@ -210,7 +210,7 @@ def job_oracles():
 
 
 def job_scaling():
-    for size in (100, 1000, 3200):
+    for size in (50, 500, 2000):
         costs, ends = terrain("smooth", size), ((0, 0), (size - 1, size - 1))
         calls = {
             "path": partial(shortest_path, costs, *ends),
@@ -220,7 +220,7 @@ def job_scaling():
             "primal-lp": partial(shortest_path, costs, *ends, oracle="primal-lp"),
             "dual-lp": partial(shortest_path, costs, *ends, oracle="dual-lp"),
         }
-        chosen = list(calls.items())[: {100: 6, 1000: 4, 3200: 3}[size]]
+        chosen = list(calls.items())[: {50: 6, 500: 4, 2000: 3}[size]]
         times = [f"{name} {duration(timed(call, 2, 1)[0])}" for name, call in chosen]
         with tempfile.TemporaryDirectory() as folder:
             np.save(path := Path(folder, "costs.npy"), costs)

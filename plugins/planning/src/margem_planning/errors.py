@@ -1,5 +1,6 @@
 """The errors that planners raise."""
 
+import math
 from typing import Any, Self
 
 import margem
@@ -18,7 +19,7 @@ class CycleError(margem.InputError):
 
     cycle: Any = None
     edges: Any = None
-    cost: float | None = None
+    cost: float = math.nan
 
     _message = "bellman needs a graph without cycles, but there is one: {nodes}. Use bellman-ford"
 

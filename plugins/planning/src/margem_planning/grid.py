@@ -166,7 +166,7 @@ def _checked_heights(elevation: Any, shape: tuple[int, int]) -> Floats:
     heights = numbers(elevation, "the elevation")
     if heights.shape != shape:
         raise margem.InputError(f"the elevation is {heights.shape}, but the layers are {shape}")
-    return np.require(heights, float, "CW")
+    return np.require(heights, float, ["C", "W"])
 
 
 def _barriers(layers: NDArray[Any]) -> NDArray[np.bool_]:

@@ -33,7 +33,8 @@ def check_spacing(spacing: Any, rows: int) -> tuple[float, Any]:
     """Return the height of a cell, and its width as a number or as one for each row."""
     rule = f"spacing must be (cell height, cell width), positive, with one width or {rows}"
     try:
-        height, width = (spacing, spacing) if np.isscalar(spacing) else spacing
+        pair: Any = (spacing, spacing) if np.isscalar(spacing) else spacing
+        height, width = pair
         height, widths = float(height), np.array(width, float)
     except (TypeError, ValueError) as error:
         raise margem.InputError(f"{rule}; not {spacing!r}") from error

@@ -24,18 +24,24 @@ from margem_planning.search.graph import Graph, GraphTree
 _ROUNDS = 8
 _WIDEST = 1e9
 
+# HiGHS's own choices take three times as long on these programs.
+_SOLVER: dict[str, Any] = {
+    "method": "highs-ds",
+    "options": {"presolve": False, "simplex_dual_edge_weight_strategy": "devex"},
+}
+
 
 def primal(incidence: Any, costs: Floats) -> Floats | None:
     """Return the flow on each link, or None if the program has no optimum."""
     demand = np.ones(incidence.shape[0])
-    result = optimize.linprog(costs, A_eq=incidence, b_eq=demand, method="highs-ds")
+    result = optimize.linprog(costs, A_eq=incidence, b_eq=demand, **_SOLVER)
     return result.x if result.success else None
 
 
 def dual(incidence: Any, costs: Floats) -> Floats | None:
     """Return the multiplier of each link, or None if the program has no optimum."""
     gain = -np.ones(incidence.shape[0])
-    result = optimize.linprog(gain, incidence.T, costs, bounds=(None, None), method="highs-ds")
+    result = optimize.linprog(gain, incidence.T, costs, bounds=(None, None), **_SOLVER)
     return -result.ineqlin.marginals if result.success else None
 
 

@@ -60,7 +60,7 @@ def advance(
         if frontier.settled(state, cells, places, slack):
             return frontier.DONE
         _expand(terrain, batch, count, flags)
-        size = np.int64(0)
+        size: Any = np.int64(0)  # A plain 0 would compile `_estimate` twice.
         for k in range(count * moves):
             found[uint64(size)] = k
             size += flags[k]
@@ -69,7 +69,7 @@ def advance(
             cell = batch[uint64(found[k] >> shift)] + offsets[uint64(move)]
             found[k], keys[k] = cell, cells[uint64(2 * cell + 1)]
             marks[uint64(cell)] = 2 * move + OPEN
-        outside = False
+        outside: Any = False
         for k in range(size):
             outside |= uint64(found[k] - first) >= uint64(last - first)
         if guide[0]:
