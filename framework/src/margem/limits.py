@@ -29,6 +29,9 @@ NODES = 200_000_000
 EDGES = 500_000_000
 """The edges of one network or graph, and the turns of one network."""
 
+PROGRAM_EDGES = 300_000
+"""The edges, or moves on a grid, of one shortest route solved as a linear program."""
+
 STEPS = 100_000_000
 """The time steps of one contact log or simulation."""
 
