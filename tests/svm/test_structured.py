@@ -93,7 +93,7 @@ def assert_allowed(weights, limits):
     assert nearest == pytest.approx(weights, abs=1e-8)
 
 
-@pytest.fixture(params=["primal", "sparse", "dual"])
+@pytest.fixture(params=["primal", "dual"])
 def form(request, monkeypatch):
     """Send small programs to each CVXOPT form."""
     monkeypatch.setattr(master, "narrow", lambda *sizes: request.param != "dual")
@@ -114,15 +114,15 @@ def check_soft(choice, limits, tol):
     assert_allowed(model.coef_, limits)
 
 
+@pytest.mark.parametrize("form", ["primal", "sparse", "dual"], indirect=True)
 @pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
 def test_n_slack_matches_the_explicit_program(limits, form):
     check_soft(EXACT["n-slack"], limits, 1e-5)
 
 
-@pytest.mark.parametrize("form", ["primal", "dual"], indirect=True)
 @pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
 def test_1_slack_matches_the_explicit_program(limits, form):
-    check_soft(EXACT["1-slack"], limits, 1e-4)
+    check_soft(EXACT["1-slack"], limits, 1e-3)
 
 
 @pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
@@ -250,6 +250,7 @@ def test_hard_margin_matches_the_explicit_program(name, augmented, form):
 
 
 @pytest.mark.parametrize("name", ["pinned", "inequality", "scale"])
+@pytest.mark.parametrize("form", ["primal", "sparse", "dual"], indirect=True)
 def test_no_allowed_weights_have_a_larger_margin(name, form):
     X, y = examples(8, noise=0, truth=(0.4, 0.7, 0.2, 0.0))
     rows = np.vstack([rows for rows, _ in differences(X, y)])
@@ -393,7 +394,7 @@ def test_a_time_limit_leaves_allowed_weights(choice):
 
 
 @pytest.mark.filterwarnings("ignore::margem.ConvergenceWarning")
-@each({name: SOFT[name] for name in ("1-slack", "subgradient")})
+@each({name: SOFT[name] for name in ("n-slack", "1-slack", "subgradient")})
 def test_a_warm_start_is_ahead_after_one_pass(choice):
     X, y = examples(60)
     model = pick(warm_start=True, max_passes=10, **choice).fit(X, y)

@@ -6,8 +6,11 @@ and caches those that are new. Between passes the cached program is solved, in o
 n-slack: with a slack for each example, and the cache as its rows.
 
 1-slack: with one slack, whose rows are planes: sums of one cached output for each example. A few
-hundred planes stand for any number of examples. The weights move to the best point on the way to
-each solution, and the next plane is taken a little beyond it, which saves most of the planes.
+hundred planes stand for any number of examples. Each is taken a little beyond the best point on
+the way to the last solution, which saves most of them.
+
+Early solutions swing widely. So the oracle is asked a stride of the way from the best weights yet,
+and the stride grows when that improves on them and shrinks when it does not.
 """
 
 from typing import Any
@@ -18,12 +21,13 @@ import scipy
 from margem import Floats, Ints, Problem, Report, setting, working
 from margem_svm.structured import master
 from margem_svm.structured.cuts import Box, Cuts, inner
-from margem_svm.structured.objective import Certified, weighted
+from margem_svm.structured.objective import Certified, allowed, weighted
 
 _IDLE_PASSES = 4
 _IDLE_PLANES = 10
 _PLANES_A_PASS = 50
 _BEYOND = 0.1
+_LEAST_STRIDE = 0.1
 
 
 class CuttingPlane(Certified):
@@ -37,6 +41,9 @@ class CuttingPlane(Certified):
     )
 
     warm: bool = working(False)
+    risk: float = working(np.inf)
+    """The cost of the slacks at `weights`, which are the best that the oracle has seen."""
+    stride: float = working(0.4)
     cache: Any = working()
     """The fields of the examples' cuts, and for n-slack of the constraints."""
     planes: Any = working()
@@ -57,60 +64,68 @@ class CuttingPlane(Certified):
 
     def step(self, problem: Problem, report: Report) -> None:
         self.cache, self.planes = Cuts(*self.cache), self.planes and Cuts(*self.planes)
-        numbers = weighted(problem)
-        if report.passes:
-            self._solve(problem, report)
+        numbers, box = weighted(problem), Box.of(problem.constraints)
+        trial = self._propose(problem, box) if report.passes else self._begin(problem, box, numbers)
+        lower, risk = self.lower_bound(problem), self._examine(problem, trial, numbers)
+        if box.penalty(trial) + risk <= box.penalty(self.weights) + self.risk:
+            self.weights, self.risk, self.stride = trial, risk, min(1.0, 1.5 * self.stride)
         else:
-            for batch in [numbers] if self.warm else _first_batches(problem, numbers):
-                self._examine(problem, batch)
-                self._solve(problem, report)
-        lower = self.lower_bound(problem)
-        self.gap = self.certify(problem, report, self._examine(problem, numbers), lower)
+            self.stride = max(_LEAST_STRIDE, self.stride / 3)
+        self.gap = self.certify(problem, report, self.risk, lower)
 
     def lower_bound(self, problem: Problem) -> float:
         return Cuts(*(self.planes or self.cache)).dual(Box.of(problem.constraints))
 
-    def _solve(self, problem: Problem, report: Report) -> None:
-        box = Box.of(problem.constraints)
-        if self.planes:
-            self._cut(problem, report, box)
-        else:
-            weights, self.cache = master.solve(problem, self.cache, box, self.gap / 10)
-            self.move(problem, report, weights)
+    def _begin(self, problem: Problem, box: Box, numbers: Ints) -> Floats:
+        """Return the first weights to try. Rivals from a cold start are worth little: take few."""
+        if self.warm:
+            self.risk = self._examine(problem, self.weights, numbers)
+            return self._propose(problem, box)
+        for batch in np.array_split(problem.random().permutation(numbers), 6)[:3]:
+            if len(batch):
+                self._examine(problem, self.weights, np.sort(batch))
+            self.weights = self._propose(problem, box)
+        return self.weights
 
-    def _examine(self, problem: Problem, numbers: Ints) -> float:
+    def _propose(self, problem: Problem, box: Box) -> Floats:
+        """Solve the cached program, and return the weights a stride of the way there."""
+        if self.planes:
+            goal = self._cut(problem, box)
+        else:
+            goal, self.cache = master.solve(problem, self.cache, box, self.gap / 10)
+        return allowed(problem, self.weights + self.stride * (goal - self.weights))
+
+    def _examine(self, problem: Problem, weights: Floats, numbers: Ints) -> float:
         """Ask the oracle about some examples, renew the cache, and return their slacks' cost."""
-        found, risk = self.search(problem, self.weights, numbers)
+        found, risk = self.search(problem, weights, numbers)
         cache = self.cache
         if cache.megabytes + found.megabytes > self.cache_megabytes:
             cache = cache.merged()
-        if len(cache.idle) and cache.idle.max() >= _IDLE_PASSES:
-            cache = cache.take(np.flatnonzero(cache.idle < _IDLE_PASSES))
-        self.cache = cache.joined(found.beyond(cache, self.weights))
+        self.cache = cache.joined(found.beyond(cache, weights), cache.idle < _IDLE_PASSES)
         return risk
 
-    def _cut(self, problem: Problem, report: Report, box: Box) -> None:
+    def _cut(self, problem: Problem, box: Box) -> Floats:
         """Add planes from the cache until its own gap is well under the latest true one."""
-        cache, budget = self.cache, self.C * problem.example_weights.sum()
-        here = probe = cache.shortfalls(self.weights)
+        cache, budget, best = self.cache, self.C * problem.example_weights.sum(), self.weights
+        here = probe = cache.shortfalls(best)
         uses, count = np.zeros(len(here)), 0
         while count < _PLANES_A_PASS:
             shares = _most_violated(cache, probe)
             uses, count = uses + shares, count + 1
             row, floor = cache.rows.T @ (shares / budget), inner(shares, cache.floors) / budget
             self._add_plane(Cuts.of(_sparse(row), np.array([floor]), np.zeros(1, int), budget), box)
-            weights, self.planes = master.solve(
+            goal, self.planes = master.solve(
                 problem, self.planes, box, self.gap / 100, products=self.products
             )
-            weights = problem.feasible(weights) if problem.constraints else weights
-            there = cache.shortfalls(weights)
-            length, objective = _best_on_the_way(cache, box, self.weights, weights, here, there)
-            self.move(problem, report, self.weights + length * (weights - self.weights))
-            here = here + length * (there - here)
-            probe = here + _BEYOND * (there - here)
+            way = allowed(problem, goal) - best
+            change = -(cache.rows @ way)
+            length, objective = _best_on_the_way(cache, box, best, way, here, change)
+            best, here = best + length * way, here + length * change
+            probe = here + _BEYOND * (1 - length) * change
             if objective - self.planes.dual(box) <= max(self.gap, self.tol) / 3 * objective:
                 break
         self.cache = cache._replace(multipliers=uses / count).aged(0.0)
+        return best
 
     def _add_plane(self, plane: Cuts, box: Box) -> None:
         """Append a row and its products, and drop the planes that have long gone unused."""
@@ -122,14 +137,8 @@ class CuttingPlane(Certified):
         self.planes, self.products = planes, products
 
 
-def _first_batches(problem: Problem, numbers: Ints) -> list[Ints]:
-    """Deal out half of the examples. Rivals under the first weights are worth little."""
-    batches = np.array_split(problem.random().permutation(numbers), 6)[:3]
-    return [np.sort(batch) for batch in batches if len(batch)]
-
-
 def _sparse(vector: Floats) -> Any:
-    index = np.flatnonzero(vector)
+    index = np.flatnonzero(vector != 0)
     return scipy.sparse.csr_matrix((vector[index], index, [0, len(index)]), (1, len(vector)))
 
 
@@ -144,13 +153,13 @@ def _most_violated(cache: Cuts, shortfalls: Floats) -> Floats:
 
 
 def _best_on_the_way(
-    cache: Cuts, box: Box, start: Floats, end: Floats, here: Floats, there: Floats
+    cache: Cuts, box: Box, start: Floats, way: Floats, here: Floats, change: Floats
 ) -> tuple[float, float]:
     """Return the share of the way with the least cached objective, and that objective."""
     from scipy.optimize import minimize_scalar
 
-    first, bend = box.penalty(start), box.penalty(end - start)
-    slope, change = box.penalty(end) - first - bend, there - here
+    first, bend = box.penalty(start), box.penalty(way)
+    slope = inner(start, way)
     budgets = cache.budgets[cache.starts[:-1]]
 
     def objective(length: float) -> float:

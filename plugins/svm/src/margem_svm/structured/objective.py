@@ -57,10 +57,10 @@ class Certified(SoftMargin):
         report.converged = report.gap <= self.tol
         return report.gap
 
-    def move(self, problem: Problem, report: Report, weights: Floats) -> None:
-        """Take the nearest allowed weights, whose gap is not known yet."""
-        report.objective = report.gap = None
-        self.weights = problem.feasible(weights) if problem.constraints else weights
+
+def allowed(problem: Problem, weights: Floats) -> Floats:
+    """Return weights that the oracle may see. An unfinished dual gives some that it may not."""
+    return problem.feasible(weights) if problem.constraints else weights
 
 
 def weighted(problem: Problem) -> Ints:

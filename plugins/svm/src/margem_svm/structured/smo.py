@@ -18,7 +18,7 @@ import numpy as np
 from margem import Floats, Ints, Problem, Report, working
 from margem_svm.structured import master
 from margem_svm.structured.cuts import Box, Cuts, inner
-from margem_svm.structured.objective import Certified, weighted
+from margem_svm.structured.objective import Certified, allowed, weighted
 from margem_svm.structured.pairwise import Block, sweep
 
 log = logging.getLogger("margem")
@@ -57,6 +57,7 @@ class StructuredSMO(Certified):
     def step(self, problem: Problem, report: Report) -> None:
         self.caches = [Cuts(*fields) for fields in self.caches]
         dual = _Dual(problem, self.caches, self.cache_megabytes, problem.random(report.passes))
+        report.objective = report.gap = None
         far = self.gap > _NEAR * self.tol and len(self.caches) > 1 and not self.stalled
         (self._explore if far or not report.passes else self._check)(problem, report, dual)
         self.values = [*self.values[-_STALL_PASSES:], dual.value()]
@@ -72,7 +73,7 @@ class StructuredSMO(Certified):
             gap += risk - dual.paid(number, self.weights)
             dual.add(number, found, self.weights)
             dual.ascend(len(batch), self.gap, number)
-            self.move(problem, report, dual.weights)
+            self.weights = allowed(problem, dual.weights)
         self.gap = gap / (gap + abs(dual.value())) if gap > 0 else 0.0
 
     def _check(self, problem: Problem, report: Report, dual: "_Dual") -> None:
@@ -81,7 +82,7 @@ class StructuredSMO(Certified):
             dual.solve(problem, self.gap)
         else:
             dual.ascend(len(problem) // 2, self.gap)
-        self.move(problem, report, dual.weights)
+        self.weights = allowed(problem, dual.weights)
         lower, risk = dual.value(), 0.0
         for number, batch in enumerate(_batches(problem)):
             found, cost = self.search(problem, self.weights, batch)
