@@ -85,7 +85,8 @@ def job_same_features():
         job = "CoNLL-2000, 19 templates, 10 averaged passes"
         peers = {"python-crfsuite": loading + training}
         yield versus(f"{job}: fit on feature lists", fitting, peers, 3, note)
-        yield versus(f"{job}: the passes alone", model.report_.seconds, {"its": training}, 3)
+        peers = {"python-crfsuite": training}
+        yield versus(f"{job}: the passes alone", model.report_.seconds, peers, 3)
         yield versus("Tag feature lists", tagging, {"python-crfsuite": peer_tagging}, 3)
 
         dicts = [[as_dict(token) for token in x] for x in new]
@@ -108,7 +109,8 @@ def job_same_features():
 def job_defaults():
     with tempfile.TemporaryDirectory() as name:
         model = Path(name) / "model"
-        run = min(command(MARGEM, "train", "sequence", TRAIN, "-o", model) for _ in range(2))
+        command(MARGEM, "train", "sequence", TEST, "-o", model, "--set=max_passes=1")  # Compiles.
+        run = command(MARGEM, "train", "sequence", TRAIN, "-o", model)
         f1 = 100 * command(MARGEM, "evaluate", model, TEST, "--json").json["chunk_f1"]
         _, training, peer = crfsuite(*feature_lists(TRAIN), Path(name) / "peer", "lbfgs")
         new, truth = feature_lists(TEST)
@@ -129,7 +131,7 @@ def letters(*folds):
 
 def job_letters():
     one, nine = letters(1), letters(0, *range(2, 10))
-    seconds, model = timed(lambda: margem.compose("sequence").fit(*nine), repeats=2)
+    seconds, model = timed(lambda: margem.compose("sequence").fit(*nine), repeats=2, budget=3)
     right = 100 * model.score(*one)
     measured = f"{right:.2f}% in {duration(seconds)}"
     yield Row("OCR letters, linear, nine folds", measured, "86.6%", right >= 86.6)
@@ -154,7 +156,7 @@ def generated(path, count):
 def job_scaling():
     with tempfile.TemporaryDirectory() as name:
         text, model, out = (Path(name) / file for file in ("text.txt", "model", "out.txt"))
-        for count in (100, 5_000, 50_000):
+        for count in (100, 2_500, 25_000):
             generated(text, count)
             train = command(MARGEM, "train", "sequence", text, "-o", model)
             predict = command(MARGEM, "predict", model, text, "-o", out)

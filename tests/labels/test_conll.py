@@ -100,6 +100,7 @@ def test_columns_that_give_the_tags_away_are_not_features(file):
     ("text", "settings", "message"),
     [
         ("\n \n", {}, "no tokens"),
+        ('"a"\t"X"\n', {}, "in quotes"),
         ("a\nb\n", {}, "one column"),
         ("a,X\nb,Y\n", {}, "separated by spaces or a tab"),
         (PLAIN.replace(" NNS", ""), {}, "line 5: 2 columns, where most lines have 3"),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 import margem
 import margem.testing
@@ -102,6 +103,11 @@ def test_the_score_weighs_tokens_by_their_sentence():
 def test_bad_examples_are_refused_with_their_place(X, y, message):
     with pytest.raises(InputError, match=message):
         fit(X, y)
+
+
+def test_too_many_weights_are_refused_before_they_are_made():
+    with pytest.raises(InputError, match="too many weights for 9,000,000 features and 200 tags"):
+        fit([csr_array((200, 9_000_000))], [range(200)])
 
 
 def test_sentences_must_keep_the_form_of_training():

@@ -62,6 +62,8 @@ def parse(path: Path) -> File:
     ]
     if not kept:
         raise InputError(f"{path} has no tokens; give one on each line")
+    if all(line[0] == line[-1] == '"' and line.count('"') > 2 for line in kept):
+        raise InputError(f"every cell of {path} is in quotes; save it again without quoting")
     patterns = [_SPACED, _TABBED] if "\t" in kept[0] else [_SPACED]
     for cell in [_TABBED] if universal else patterns:
         file = File(path, lines, {}, cell, universal, skipped)

@@ -61,7 +61,10 @@ class ChainFeatures(FeatureMap):
             raise CompositionError(f"templates need sentences that are each {FORMS['words']}")
         encoded = self.encode(inputs) if self.form == "numbers" else self._learn(inputs, task.width)
         self.size = self.width * self.channels + (self.channels + 1) ** 2
-        limits.check(self.size, limits.ARRAY_VALUES, "weights", "Raise min_count.")
+        what = f"weights for {self.width:,} features and {self.channels:,} tags"
+        limits.check(
+            self.size, limits.MODEL_BYTES // 8, what, "Check the tags, or raise min_count."
+        )
         self.squares = rows.mean_squares(encoded[:: len(encoded) // 64 + 1])
         return encoded
 

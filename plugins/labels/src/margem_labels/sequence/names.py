@@ -160,7 +160,8 @@ def _hash(text: np.ndarray, keys: Ints) -> int:
     for number in range(len(keys)):
         key, ended = keys[number], False
         while not ended:
-            word, eight = 0, text[at:]
+            word: Any = 0
+            eight = text[at:]
             for byte in range(8):
                 word |= np.int64(eight[byte]) << (8 * byte)
             colons = word ^ (0x3A * _LOW_BITS)

@@ -14,6 +14,8 @@ _AHEAD = 16
 class Numbering:
     """Distinct keys, each with its number. Finding is safe from several threads at once."""
 
+    count: int
+
     def __init__(self, keys: Ints) -> None:
         self._fill(keys, 0)
 

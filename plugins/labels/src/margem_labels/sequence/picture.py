@@ -7,50 +7,51 @@ from matplotlib import colormaps
 
 from margem import Data, Floats, Model
 from margem_labels.sequence import chunks, report
-from margem_labels.sequence.sentence import Sentence
 
 _SENTENCES, _LINE, _MOST_TAGS, _LONGEST = 8, 84, 30, 14
 _FONT = {"family": "monospace", "size": 8, "va": "center"}
 
 
 def draw(figure: Any, model: Model, data: Data, predictions: Any) -> None:
+    """Show the first sentences and the first two with a mistake, beside the transitions."""
     task: Any = model.composition_.task
-    links, classes = report.link_scores(model), task.part_labels()
-    left = figure.subplots() if links is None else None
-    if links is not None:
-        left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    links, classes, inputs = report.link_scores(model), task.part_labels(), task.inputs(data.X)
+    if links is None:
+        axes = figure.subplots()
+    else:
+        axes, right = figure.subplots(1, 2, width_ratios=[3, 2])
         _transitions(right, links, classes)
-    truth = None if data.y is None else list(data.y)
-    _sentences(left, task.inputs(data.X), truth, predictions, classes, task.form == "words")
-
-
-def _sentences(
-    axes: Any, inputs: list[Sentence], truth: Any, predictions: Any, classes: list[Any], words: bool
-) -> None:
-    """Write the first sentences, and the first two with a mistake, with a tag under each token."""
-    wrong = [n for n, tags in enumerate(truth or ()) if list(tags) != list(predictions[n])][:2]
-    colours = _colours(classes)
-    others = [n for n, x in enumerate(inputs) if x.length and n not in wrong]
+    truth = list(map(list, predictions if data.y is None else data.y))
+    wrong = [n for n, tags in enumerate(truth) if tags != predictions[n]][:2]
+    others = [n for n, tags in enumerate(truth) if tags and n not in wrong]
+    colours = dict(zip(classes, _colours(classes), strict=False))
     for row, number in enumerate([*others[: _SENTENCES - len(wrong)], *wrong]):
-        at, true_tags = 0, list((truth or predictions)[number])
-        for place, (tag, true) in enumerate(zip(predictions[number], true_tags, strict=True)):
-            token = inputs[number].tokens[place] if words else str(place + 1)
-            word, name, due = map(
-                _short, (token if isinstance(token, str) else token[0], tag, true)
-            )
-            if at + (width := max(len(word), len(name), len(due))) > _LINE:
-                axes.text(at, row, "…", **_FONT)
-                break
-            colour = colours[classes.index(tag)]
-            box = {"facecolor": colour, "edgecolor": "none" if tag == true else "red", "pad": 1.5}
-            axes.text(at, row, word, **_FONT)
-            axes.text(at, row + 0.28, name, bbox=box, **_FONT)
-            if tag != true:
-                axes.text(at, row + 0.56, due, color="red", **_FONT)
-            at += width + 2
+        x = inputs[number]
+        tokens = x.tokens if task.form == "words" else map(str, range(1, x.length + 1))
+        words = [token if isinstance(token, str) else token[0] for token in tokens]
+        tagged = list(zip(words, predictions[number], truth[number], strict=True))
+        _sentence(axes, row, tagged, colours)
     title = "Predicted tags" + ("; the true one in red where it differs" if wrong else "")
     axes.set(xlim=(-1, _LINE + 1), ylim=(_SENTENCES - 0.2, -0.4), title=title)
     axes.set_axis_off()
+
+
+def _sentence(axes: Any, row: int, tagged: list[Any], colours: dict[Any, Any]) -> None:
+    """Write each word over its tag, from shortly before the first mistake, while there is room."""
+    first = max(0, next((n for n, (_, tag, true) in enumerate(tagged) if tag != true), 0) - 4)
+    at = 2 if first else 0
+    axes.text(0, row, "…" if first else "", **_FONT)
+    for token, tag, true in tagged[first:]:
+        word, name, due = map(_short, (token, tag, true))
+        if at + (width := max(len(word), len(name), len(due))) > _LINE:
+            axes.text(at, row, "…", **_FONT)
+            return
+        box = {"facecolor": colours[tag], "edgecolor": "none" if tag == true else "red", "pad": 1.5}
+        axes.text(at, row, word, **_FONT)
+        axes.text(at, row + 0.28, name, bbox=box, **_FONT)
+        if tag != true:
+            axes.text(at, row + 0.56, due, color="red", **_FONT)
+        at += width + 2
 
 
 def _colours(classes: list[Any]) -> list[Any]:
