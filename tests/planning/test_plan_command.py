@@ -124,6 +124,8 @@ def test_learning_and_planning_on_a_grid(cli, plan):
     assert plan("s.npy --from 1,2 --to 22,20")["routes"][0]["cost"] == pytest.approx(
         saved[0]["cost"]
     )
+    coarse = plan(f"{trip} --learn walks.csv --set max_passes=2 --set cell=2 --cost-to-go togo.npy")
+    assert np.load("togo.npy")[1, 2] == pytest.approx(coarse["routes"][0]["cost"])
 
 
 def test_learning_and_planning_between_nodes(plan):

@@ -61,11 +61,16 @@ def find_shape(content: bytes, header: bool | None) -> Shape:
     return Shape(separator, top.start + len(top.text) + 1, width, _uncommented(names))
 
 
-def split(path: object, content: bytes, shape: Shape) -> tuple[pl.DataFrame, Ints]:
+def body_of(content: bytes, shape: Shape) -> tuple[bytes, int]:
+    """Return the rows of data under a header of numbers, and the line of the first."""
+    names = shape.separator.join(b"%d" % (number + 1) for number in range(shape.width))
+    body = b"".join([names, b"\n", memoryview(content)[shape.start :]])
+    return _tidied(body, shape.separator), content.count(b"\n", 0, shape.start) + 1
+
+
+def split(path: object, body: bytes, first: int, shape: Shape) -> tuple[pl.DataFrame, Ints]:
     """Return the trimmed cells of every row that is not empty, and the line of each."""
-    separator, first = shape.separator, content.count(b"\n", 0, shape.start) + 1
-    names = separator.join(b"%d" % (number + 1) for number in range(shape.width))
-    body = _tidied(b"".join([names, b"\n", memoryview(content)[shape.start :]]), separator)
+    separator = shape.separator
     count = body.count(b"\n") - body.endswith(b"\n")
     limits.check(count * shape.width, limits.ARRAY_VALUES, f"cells in {path}", "Split the file.")
     frame = _parse(path, body, shape, first - 1)
