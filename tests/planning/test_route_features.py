@@ -81,7 +81,8 @@ def test_site_rows_give_the_costs_of_cells():
     problem = model.problem(travel(hills(1), 1)[0])
     rows = problem.features.sites(problem.encoded[0])
     assert rows.min() >= 0
-    assert np.allclose(rows @ model.coef_[: rows.shape[1]], cost_surface(model, hills(1)).ravel())
+    costs = model.part_scores(problem.inputs[0])[: len(rows)]
+    assert np.allclose(rows @ model.coef_[: rows.shape[1]], costs)
 
 
 def test_bands_of_a_large_map_match_the_whole(monkeypatch):
@@ -144,12 +145,13 @@ def test_layers_match_by_name_and_classes_by_label():
     grid = hills(0)
     model, (cover, wet) = fit(*travel(grid, 5)), grid.layers.transpose(2, 0, 1)
     legend = {"cover": {2: "pavement", 1: "grass", 0: "mud"}}
-    recoded = Grid({"wet": wet, "cover": 2 - cover}, categories=legend, elevation=grid.elevation)
+    layers = {"wet": wet, "cover": 2 - cover}
+    recoded = Grid(layers, 16, categories=legend, elevation=grid.elevation, spacing=10)
     assert np.allclose(cost_surface(model, recoded), cost_surface(model, grid))
 
 
 def test_costs_are_described_in_ratios_near_the_true_ones():
-    described = margem.compose("route").fit(walks(size=40)).describe()
+    described = margem.compose("route", threads=1).fit(walks(size=40)).describe()
     ratios = {row["value"]: row["ratio"] for row in described["costs"]}
     assert list(ratios)[:3] == ["road", "grass", "forest"]
     assert ratios["grass"] / ratios["road"] == pytest.approx(COSTS["grass"], rel=0.15)

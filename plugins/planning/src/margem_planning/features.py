@@ -29,7 +29,7 @@ import attrs
 import numpy as np
 
 import margem
-from margem import Floats, Ints, Matrix, Sparse, learned, setting, sparse
+from margem import Floats, Ints, Matrix, Sparse, learned, setting
 from margem_planning import cell_features, edge_features
 from margem_planning.grid import Grid
 from margem_planning.network import Network
@@ -140,11 +140,8 @@ class RouteFeatures(margem.FeatureMap):
         return x.rows()
 
     def constraints(self, problem: margem.Problem) -> margem.Constraints:
-        lower, mean = np.zeros(self.size), np.zeros(self.size)
+        lower, mean = np.zeros(self.size), problem.true_features()
         lower[: 1 + self.on_networks] = FLOOR / CONSTANT
-        shares = problem.example_weights / problem.example_weights.sum()
-        for example, share in zip(problem.examples, shares.tolist(), strict=True):
-            sparse.add(mean, *self.features(example.encoded, example.parts), share)
         # Other routes than those of the first fit, as in partial_fit, keep the cost per step.
         steps = mean[1] / edge_features.PER_EDGE if self.on_networks else mean[0] / CONSTANT
         scale = (mean[None] / steps, np.ones(1)) if steps else None

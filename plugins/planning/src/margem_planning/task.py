@@ -74,7 +74,7 @@ class RouteTask(margem.Task):
 
     def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Trip], Sequence[Ints]]:
         trips = _trips(X)
-        if trips and all(isinstance(trip.map, Grid) for trip in trips):
+        if trips and isinstance(trips[0].map, Grid):
             trips, routes = self._fit_grids(trips, y)
         else:
             routes = self.outputs(trips, y)
@@ -220,6 +220,8 @@ def _trips(X: Any) -> list[Trip]:
             raise margem.InputError(
                 f"item {number} of X is {type(trip).__name__}; make it Trip(map, start, goal)"
             )
+    if len({isinstance(trip.map, Grid) for trip in trips}) > 1:
+        raise margem.InputError("X mixes grids and networks; one model serves one kind of map")
     return trips
 
 
