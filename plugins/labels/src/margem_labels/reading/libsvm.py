@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from margem import Floats, InputError, Ints, Matrix, compiled, files, limits
 from margem.tables import Table
@@ -73,6 +72,8 @@ def measure(blocks: Sequence[Entries], first_index: int | None) -> dict[str, Any
 
 def assemble(blocks: Sequence[Entries], layout: dict[str, Any]) -> Matrix:
     """Return the rows as a matrix of the layout's width. Later columns were never learned."""
+    from scipy.sparse import csr_array
+
     first, width = layout["first_index"], layout["width"]
     for block in blocks:
         if block.indices.min(initial=first) < first:
