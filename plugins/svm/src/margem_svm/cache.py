@@ -18,7 +18,8 @@ class Cache:
 
     def __init__(self, gram: Gram, rough: bool, count: int) -> None:
         self.gram, self.rough, dtype = gram, rough, np.dtype(np.float32 if rough else float)
-        self._entries = gram.rows.size / gram.rows.shape[0]  # A sparse size omits the zeros.
+        sample = gram.rows[:: 1 + gram.rows.shape[0] // 64]
+        self._entries = (sample != 0).sum() / sample.shape[0]
         wanted = count * (512 + 12 * self._entries) * dtype.itemsize
         budget = int(min(max(wanted, _LEAST_BYTES), _MOST_BYTES))
         self._memory = np.empty(min(budget // dtype.itemsize, count**2), dtype)

@@ -15,7 +15,7 @@ _PLACE = 2**13 - 1
 LARGEST = _PLACE + 1
 """The most rows that a block may have."""
 
-Source = tuple[np.ndarray, Ints, float]
+Source = tuple[Floats, Ints, float]
 """(table, places, gamma). The block is `table[places, places]` if gamma is STORED. Otherwise the
 table holds features, and it is their LINEAR or Gaussian kernel: a small problem needs few rows
 of K, one at a time, and a call to the kernel for each would cost more than all the rest."""
@@ -31,7 +31,7 @@ def _key(value: float, place: int) -> int:
 
 
 @compiled(reorder=True)
-def _fill(line: np.ndarray, source: Source, columns: Floats, number: int) -> None:
+def _fill(line: Floats, source: Source, columns: Floats, number: int) -> None:
     """Write one row of the block. `columns` holds the block's features, a column for each row."""
     table, places, gamma = source
     if gamma == STORED:
@@ -85,7 +85,7 @@ def optimise(
 ) -> int:
     """Step in place until the violation is within `target`, or `limit` times; count the steps."""
     size = len(residual)
-    block, lines, filled = np.empty((size, size), source[0].dtype), np.empty(size, np.int64), 0
+    block, lines, filled = np.empty((size, size)), np.empty(size, np.int64), 0
     diagonal, no_rise, no_fall = np.empty(size), np.empty(size), np.empty(size)
     columns = _lay_out(source, diagonal)
     flat = 1e-150  # The curvature assumed where there is none, as between equal rows.
@@ -100,7 +100,7 @@ def optimise(
     for step in range(limit + 1):
         best = -(2**63 - 1)
         for k in range(size):
-            residual[k] -= move * (np.float64(first[k]) - second[k])
+            residual[k] -= move * (first[k] - second[k])
             best = max(best, _key(residual[k] + no_rise[k], k))
         i = best & _PLACE
         if lines[i] < 0:

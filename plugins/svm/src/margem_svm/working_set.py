@@ -96,7 +96,7 @@ class Descent:
         block = binary.gram.block(binary.members[chosen], self.rough)
         coefficients, residual = self.coefficients[chosen], self.residual[chosen]
         bounds = binary.lower[chosen], binary.upper[chosen]
-        source = block, np.arange(len(chosen)), smo.STORED
+        source = block.astype(float, copy=False), np.arange(len(chosen)), smo.STORED
         steps = smo.optimise(source, coefficients, residual, *bounds, target, limit)
         self.coefficients[chosen], self.residual[chosen] = coefficients, residual
         self.steps += steps + 1
