@@ -12,7 +12,7 @@ from margem import Floats, Ints, Matrix
 
 SAMPLE = 512
 SMALL, LARGE = 0.1, 8.0
-"""The range of an ordinary column's standard deviation."""
+"""The least share of the largest standard deviation, and the most of any, that is ordinary."""
 FAR = 3.0
 """An ordinary mean lies within this many deviations of zero."""
 
@@ -59,8 +59,11 @@ def needed(rows: Matrix, shares: Floats, centred: bool = True) -> Scaling | None
     full = filled > 0.5
     centre = total * (full & centred)
     variance = squares / np.where(full | (filled == 0), 1.0, filled) - centre**2
-    size = np.sqrt(np.where(variance > 1e-14 * centre**2, variance, 1.0))
-    small, far = full & (size < SMALL), np.abs(centre) > FAR * np.maximum(size, 0.5)
+    varies = variance > 1e-14 * centre**2
+    size, sizes = np.sqrt(np.where(varies, variance, 1.0)), np.sqrt(variance[varies])
+    # A column is small beside the largest, or beside the bias if the whole row is.
+    least = SMALL * sizes.max() if sizes @ sizes > SMALL**2 else np.inf
+    small, far = full & varies & (size < least), np.abs(centre) > FAR * np.maximum(size, 0.5)
     if not (small | far | (size > LARGE)).any():
         return None
     scaling = Scaling(np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
