@@ -179,6 +179,7 @@ def damaged(**arrays):
         ((np.ones((2, 2), bool), (0, 0), (0, 1)), "not a mask"),
         ((Grid(np.ones((2, 2))), (0, 0), (0, 1)), "layers, not costs"),
         ((np.broadcast_to(1.0, (10**6, 10**6)), (0, 0), (0, 1)), "too many cells"),
+        ((np.ones((200, 200)), (0, 0), (0, 1), 8, "dual-lp"), "too many edges for a linear"),
         ((sparse.coo_array((10**9, 10**9)), 0, 1), "too many nodes"),
         ((sparse.csr_array((2, 3)), 0, 1), "square"),
         ((matrix((0, 1, 1)), 0, 2), "from 0 to 1, not 2"),

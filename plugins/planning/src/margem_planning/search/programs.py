@@ -16,7 +16,7 @@ from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
 import margem
-from margem import Floats
+from margem import Floats, limits
 from margem_planning.search import bellman
 from margem_planning.search.frontier import TIE
 from margem_planning.search.graph import Graph, GraphTree
@@ -78,6 +78,8 @@ def _incidence(graph: Graph, source: int) -> tuple[Any, Any]:
     pattern = sparse.csr_array((usable[usable], (tails[usable], heads[usable])), (size, size))
     nodes = csgraph.breadth_first_order(pattern, source, return_predecessors=False)
     links = np.flatnonzero(usable & np.isin(tails, nodes))
+    remedy = "Use astar, or bellman-ford for negative costs; cost_to_go gives potentials too."
+    limits.check(len(links), limits.PROGRAM_EDGES, "edges for a linear program", remedy)
     ends = (np.append(heads[links], tails[links]), np.tile(np.arange(len(links)), 2))
     incidence = sparse.csr_array((np.repeat([1.0, -1.0], len(links)), ends), (size, len(links)))
     return links, incidence[nodes[1:]]
