@@ -77,3 +77,12 @@ def test_a_resumed_run_ends_as_an_unbroken_one(learner, tmp_path):
     model.set_params(callback=None).fit(X, y)
     assert np.array_equal(model.composition_.learner.weights, unbroken.composition_.learner.weights)
     assert model.report_.passes == unbroken.report_.passes
+
+
+@pytest.mark.parametrize("task", sorted(PROBLEMS.keys() - {"markov"}))
+def test_alternatives_start_with_the_prediction(task):
+    small = PROBLEMS[task]
+    model = margem.compose(task).fit(small.X, small.y)
+    best, second = model.alternatives(small.X[0], 2)
+    assert np.array_equal(best, model.predict(small.X[:1])[0])
+    assert not np.array_equal(best, second)

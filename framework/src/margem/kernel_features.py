@@ -8,6 +8,7 @@ oracle stays exact.
 """
 
 import logging
+import threading
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -153,7 +154,9 @@ class KernelFeatures(KernelForm):
             raise ValueError("the kernel's basis does not fit the weights")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_factor"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_factor", "_buffers")
+        }
 
     def _grow(self, encoded: Sequence[Lifted], sites: Sequence[Matrix]) -> None:
         """Grow the basis over the examples, in random order, and give each its φ on the way."""
@@ -202,7 +205,16 @@ class KernelFeatures(KernelForm):
         return rows if len(self.columns) == rows.shape[1] else rows[:, self.columns]
 
     def _linear_scores(self, x: Lifted, weights: Floats) -> Floats:
-        return np.array(self.base.scores(x.encoded, weights[: self.base.size] * self._linear))
+        """Score with the replaced weights at zero, in a buffer, since they may be millions."""
+        own = self._buffers
+        if not hasattr(own, "weights"):
+            own.weights, own.kept = np.zeros(self.base.size), np.flatnonzero(self._linear)
+        own.weights[own.kept] = weights[own.kept]
+        return np.array(self.base.scores(x.encoded, own.weights))
+
+    @cached_property
+    def _buffers(self) -> threading.local:
+        return threading.local()
 
     @cached_property
     def _linear(self) -> np.ndarray:

@@ -162,6 +162,16 @@ class Model:
         problem = self.problem([x])
         return self.composition_.learner.scores(problem, 0)
 
+    def alternatives(self, x: Any, k: int) -> list[Any]:
+        """Return up to k outputs for one input, best first."""
+        problem = self.problem([x])
+        if "k-best" not in problem.oracle.given() or k < 1:
+            raise InputError("alternatives needs k >= 1, and an oracle that lists the k best")
+        scores = self.composition_.learner.scores(problem, 0)
+        oriented = scores if problem.task.minimises == problem.oracle.minimises else -scores
+        outputs = problem.oracle.k_best(problem.inputs[0], oriented, k)
+        return [problem.task.answers(problem.inputs, [output])[0] for output in outputs]
+
     @property
     def decision_function(self) -> Callable[[Any], Floats]:
         """Score each row for each class; with two classes, give the second's lead."""

@@ -89,7 +89,7 @@ def train(
     as_json: bool,
     **keywords: Any,
 ) -> None:
-    """Learn a model from files. For routes, DATA is pairs of MAP ROUTES."""
+    """Learn a model from files. For routes, DATA is each map's files, then its route files."""
     _check_outputs([output, curve, picture, keywords["checkpoint"]], [*paths, *validate])
     model = models.compose(registry, task, **keywords)
     with progress("reading"):
