@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 
 import margem
 from margem import sparse
+from margem_svm import qp
 from margem_svm.structured import dual_form, master, primal_form
 from tests.core import toy
 
@@ -100,6 +101,7 @@ def form(request, monkeypatch):
     if request.param == "sparse":
         monkeypatch.setattr(primal_form, "_SPARSE_FROM", 0)
         monkeypatch.setattr(primal_form, "_SPARSE_SHARE", 2)
+    return request.param
 
 
 def check_soft(choice, limits, tol):
@@ -150,6 +152,20 @@ def test_working_sets_reach_the_same_optimum(name, monkeypatch):
 @each(EXACT)
 def test_a_full_cache_is_merged_and_still_converges(choice):
     check_soft(choice | {"cache_megabytes": 1e-6}, LIMITS["scale"], 1e-2)
+
+
+def test_a_soft_margin_survives_a_failed_solution(form, monkeypatch):
+    name = {"primal": "solve_implicit", "dual": "solve"}[form]
+    solve, calls = getattr(qp, name), itertools.count()
+
+    def failing(*arguments, **keywords):
+        if next(calls) == 2:
+            raise qp.QPError("singular")
+        return solve(*arguments, **keywords)
+
+    monkeypatch.setattr(qp, name, failing)
+    check_soft(EXACT["n-slack"], {}, 1e-4)
+    assert next(calls) > 3
 
 
 def test_stalled_steps_are_handed_to_cvxopt():

@@ -106,7 +106,8 @@ class CuttingPlane(Certified):
 
     def _cut(self, problem: Problem, box: Box) -> Floats:
         """Add planes from the cache until its own gap is well under the latest true one."""
-        cache, budget, best = self.cache, self.C * problem.example_weights.sum(), self.weights
+        cache, best = self.cache, self.weights
+        budget = self.cost(problem) * problem.example_weights.sum()
         here = probe = cache.shortfalls(best)
         uses, count = np.zeros(len(here)), 0
         while count < _PLANES_A_PASS:

@@ -19,6 +19,7 @@ _SOFT_ROWS = 400
 _HARD_ROWS = 2000
 """Hard margins couple their rows tightly, and gain more from a large working set."""
 
+_DAMPING = 1e-5
 _CLIPPED_CURVATURE = 1e-4
 """Stands in for the zero curvature along a weight at its bound, so that a step is finite."""
 
@@ -47,7 +48,14 @@ def solve(
         part = (cuts if whole else cuts.take(chosen))._replace(multipliers=multipliers[chosen])
         curvature = _products(part.rows, box, raw) if products is None or bounded else products
         coupling = offsets[chosen], inner(offsets, multipliers)
-        change, scale = _newton(part, curvature, shortfalls[chosen], *coupling, tol)
+        try:
+            change, scale = _newton(part, curvature, shortfalls[chosen], *coupling, tol)
+        except qp.QPError:
+            if np.isinf(cuts.budgets).all():
+                raise
+            # With slack a solution exists, so the curvature was singular. A damped step ascends.
+            damping = _DAMPING * (curvature.diagonal().max() or 1.0) * np.eye(len(chosen))
+            change, scale = _newton(part, curvature + damping, shortfalls[chosen], *coupling, tol)
         direction = part.rows.T @ change
         rise = inner(change, part.floors - scale * offsets[chosen])
         length = _best_length(box, raw, direction, rise) if bounded else 1.0
@@ -109,7 +117,7 @@ def _newton(
     linear = shortfalls + curvature @ part.multipliers
     unit = float(abs(linear).max() / (curvature.diagonal().max() or 1.0)) or 1.0
     unit = min(unit, part.budgets.min())
-    found = qp.solve(curvature, -linear / unit, limits, sides / unit, tol=tol / 100)
+    found = qp.solve(curvature, -linear / unit, limits, sides / unit, tol=min(tol / 100, 1e-7))
     return unit * found.x - part.multipliers, unit * found.z[-1]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from margem import Floats, Problem
+from margem_svm import qp
 from margem_svm.structured import dual_form, primal_form
 from margem_svm.structured.cuts import Box, Cuts
 
@@ -37,7 +38,13 @@ def solve(
     used[box.pinned] = False
     columns = np.flatnonzero(used)
     if narrow(count, len(columns), bounded):
-        weights, multipliers = primal_form.solve(cuts, box, columns, scaled, tol / 100)
+        try:
+            weights, multipliers = primal_form.solve(cuts, box, columns, scaled, tol / 100)
+        except qp.QPError:
+            if np.isinf(cuts.budgets).all():
+                raise
+            # With slack a solution exists, so rounding was at fault. The dual is the same program.
+            weights, multipliers = dual_form.solve(problem, cuts, box, scaled, tol, products)
     else:
         weights, multipliers = dual_form.solve(problem, cuts, box, scaled, tol, products)
     multipliers = np.where(cuts.equal, multipliers, np.maximum(multipliers, 0))

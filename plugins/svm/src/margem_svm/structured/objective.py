@@ -19,9 +19,14 @@ class SoftMargin(Learner):
 
     C: float = setting(1.0, "The cost of a unit of slack, against ½‖w‖².", above=0)
 
+    def cost(self, problem: Problem) -> float:
+        """Return C."""
+        return self.C
+
     def search(self, problem: Problem, weights: Floats, numbers: Ints) -> tuple[Cuts, float]:
         """Return the most violated output of some examples, and the cost of their slacks."""
-        found = Cuts.of_rivals(problem, problem.rivals(weights, loss=True, numbers=numbers), self.C)
+        rivals = problem.rivals(weights, loss=True, numbers=numbers)
+        found = Cuts.of_rivals(problem, rivals, self.cost(problem))
         return found, inner(found.budgets, np.maximum(found.shortfalls(weights), 0))
 
 
@@ -52,7 +57,7 @@ class Certified(SoftMargin):
     def certify(self, problem: Problem, report: Report, risk: float, lower: float) -> float:
         """Report the gap of `weights`, given the cost of their slacks in a pass of the oracle."""
         report.objective = Box.of(problem.constraints).penalty(self.weights) + risk
-        negligible = report.objective <= ROUNDING**2 * self.C
+        negligible = report.objective <= ROUNDING**2 * self.cost(problem)
         report.gap = 0.0 if negligible else max(1 - lower / report.objective, 0.0)
         report.converged = report.gap <= self.tol
         return report.gap

@@ -107,8 +107,9 @@ class _Program:
             max_iterations=100,
         )
         point = self.basis @ found.x[: self.width]
-        missed = (floors - self.rows @ point)[self.owned :]
-        if missed.max(initial=0) > 10 * max(tol, 1e-7) * (1 + np.linalg.norm(floors)):
+        if not self.owned and (floors - self.rows @ point).max() > 10 * max(tol, 1e-7) * (
+            1 + np.linalg.norm(floors)
+        ):
             raise qp.QPError("CVXOPT found no weights that satisfy the constraints")
         return point * unit, found.z[: self.count] * unit / self.lengths
 

@@ -49,7 +49,7 @@ class Subgradient(SoftMargin):
         report.objective, steps, mistakes = None, np.empty(problem.size), 0
         for batch in batches:
             pull, _, found = problem.summed_rivals(self.iterate, loss=True, numbers=batch)
-            self._descend(problem, pull, self.C * len(numbers) / len(batch), steps)
+            self._descend(problem, pull, self.cost(problem) * len(numbers) / len(batch), steps)
             mistakes += found
         report.mistakes, report.updates = mistakes, self.count
 
