@@ -4,6 +4,7 @@ The state has a column for each row, and a correction changes that row's α alon
 on one block of the Gram matrix at a time. The whole matrix is one block if it fits the budget.
 """
 
+import contextlib
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,6 +52,8 @@ class Dual(Labelled):
         self.right = self.left if basis is self.rows else self.kernel.prepare(basis)
         self.capacity = max(2, int((megabytes * 2**20 / 8) ** 0.5))
         self.whole = len(self.labels) <= self.capacity
+        if len(self.order) > 2000:  # A visit costs as much as a row of the Gram matrix.
+            self.progress, self.spare = 0.5, 0
         self.anchor, self.gain, self.offsets = 0, 1.0, np.empty(0)
 
     def rescale(self) -> None:
@@ -79,6 +82,10 @@ class Dual(Labelled):
         return np.pad(table, ((0, 0), (len(self.labels) + 1 - table.shape[1], 0)))
 
     def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
+        with contextlib.nullcontext() if self.whole else self.problem.threads:
+            self._visit_blocks(state, order, average, *rule)
+
+    def _visit_blocks(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
         size = len(order) if self.whole else min(_BLOCK, self.capacity)
         for start in range(0, len(order), size):
             self.problem.count_calls(0)
@@ -116,7 +123,8 @@ class Dual(Labelled):
         def fill(start: int) -> None:
             gram[start : start + 64] = matrix(self.left[numbers[start : start + 64]])
 
-        self.problem.threads.each(fill, range(0, len(numbers), 64))
+        with self.problem.threads:
+            self.problem.threads.each(fill, range(0, len(numbers), 64))
         return gram
 
     def _moved(self, numbers: Ints) -> Floats:

@@ -41,6 +41,8 @@ class Form(Protocol):
     """The step size that suits the features."""
     progress: float
     """A pass makes progress if its mistakes are under this share of the fewest so far."""
+    spare: int
+    """The most examples to visit without progress where the data is nearly separated."""
     persistence: int
     """The least number of mistakes to sit through without progress, before giving up."""
 

@@ -25,7 +25,7 @@ class Outputs:
     Unless `strict`, a true output that the oracle returns is right even if others tie with it.
     """
 
-    progress, persistence = 0.9, 2000
+    progress, spare, persistence = 0.9, 200_000, 2000
 
     def __init__(
         self,

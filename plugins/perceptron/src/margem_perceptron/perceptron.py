@@ -116,7 +116,7 @@ class Rosenblatt(Corrector):
         self.idle += 1
         if mistakes < form.progress * self.fewest:
             count = len(form.order)
-            nearly = min(0.1 * (count / mistakes) ** 2, 2e5 / count)
+            nearly = min(0.1 * (count / mistakes) ** 2, form.spare / count)
             patience = max(5, form.persistence / mistakes, nearly)
             self.fewest, self.idle, self.patience = mistakes, 0, int(patience)
 

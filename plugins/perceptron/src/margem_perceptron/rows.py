@@ -22,7 +22,7 @@ _NONE = np.empty((0, 0))
 class Labelled:
     """What the primal and dual forms share: the labels, the order, and the margin."""
 
-    rate, progress, persistence = 1.0, 0.9, 500
+    rate, progress, spare, persistence = 1.0, 0.9, 200_000, 500
     most_passes = 1
     """How many passes one call of the loop may hold."""
 
@@ -34,6 +34,8 @@ class Labelled:
         self.order, self.shares = np.flatnonzero(samples.weights), samples.weights
         self.live, self.activation = np.arange(self.units), loops.STEP
         self.loop = loops.correct_jointly if self.joint else loops.correct
+        if self.rows.size > _LARGE:
+            self.progress = 0.5  # Slow gains on much data are mostly fits to its noise.
         self.seed = int(problem.random().integers(2**62)) if shuffle else None
         if shuffle:
             self._merge(samples)
@@ -125,8 +127,6 @@ class Primal(Labelled):
         super().__init__(problem, problem.samples, joint, shuffle)
         self.given = self.arrays = loops.arrays(self.rows)
         self.seen = self.rows
-        if self.given[0].size > _LARGE:  # Slow gains on much data are mostly fits to its noise.
-            self.progress = 0.5
         # A call must be short enough for Ctrl-C and the time limit.
         work = self.units * (20 + self.given[0].size // len(self.labels))
         self.chunk = 1 + _WORK_PER_CALL // work
