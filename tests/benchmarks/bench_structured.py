@@ -26,7 +26,7 @@ from tests.benchmarks.harness import DATA, MARGEM, Row, command, duration, timed
 OCR = DATA / "sequences" / "ocr_letters.npz"
 TEST_FOLD = 1
 BEST_C = 0.3
-"""The best of 0.03, 0.1 and 0.3 when training on folds 2 to 9 and scoring on fold 0."""
+"""The best of 0.03, 0.1, 0.3 and 1 when training on folds 2 to 9 and scoring on fold 0."""
 RACE_C = 0.1
 """Both solvers need more passes at a larger C, and pystruct's would take too long."""
 

@@ -33,7 +33,7 @@ def solve(
         return box.clip(np.zeros(size)), cuts
     used, bounded = np.zeros(size, bool), box.bounded
     used[cuts.rows.indices[cuts.rows.indptr[-2] :]] = True  # One row often shows it to be wide.
-    if narrow(count, np.count_nonzero(used) - len(box.pinned), bounded):
+    if narrow(count, int(np.count_nonzero(used)) - len(box.pinned), bounded):
         used[cuts.rows.indices] = True
     used[box.pinned] = False
     columns = np.flatnonzero(used)

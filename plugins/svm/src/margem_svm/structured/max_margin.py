@@ -93,7 +93,7 @@ class MaxMargin(Learner):
         found = self._search(problem, least)
         leads = _leads(found, least)
         if self.loss_augmented:
-            settled = (leads >= found.floors).all()
+            settled = bool((leads >= found.floors).all())
         else:
             settled = not len(leads) or (leads.min() > 0 and not box.penalty(least))
         if settled:
