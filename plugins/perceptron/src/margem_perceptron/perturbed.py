@@ -27,7 +27,7 @@ _FIRST_SIGMA, _SIGMA_RATE = 0.3, 0.7
 _FEW_WEIGHTS, _LITTLE_NOISE = 100, 0.2
 
 # Past this, perturbed outputs chase the noise and say little about the output without it.
-_LARGEST_SIGMA = 0.7
+_LARGEST_SIGMA = 0.6
 
 # Step t counts as t² in the sum of squared gradients, and as t³ in the average.
 _SQUARES_POWER, _AVERAGE_POWER = 2, 3
@@ -72,8 +72,9 @@ class Perturbed(margem.Learner):
         if self.sigma == "auto" and report.passes < self.max_passes // 2:
             held_out, trained = np.split(problem.random().permutation(trained), [len(trained) // 5])
             if report.passes:
-                count = round(1.5 * batch * len(held_out) / (len(held_out) + 5))
-                mix = _draws(held_out, count, random), _draws(trained, 3 * batch - count, random)
+                total = max(2 * batch, 64)
+                count = round(total / 2 * len(held_out) / (len(held_out) + 5))
+                mix = _draws(held_out, count, random), _draws(trained, total - count, random)
                 self._fit_sigma(problem, np.concatenate(mix))
         batches = _draws(trained, _STEPS_IN_A_PASS * batch, random).reshape(-1, batch)
         report.mistakes = sum(self._advance(problem, numbers) for numbers in batches)
@@ -105,9 +106,9 @@ class Perturbed(margem.Learner):
         return mistakes
 
     def _rates(self, problem: Problem) -> Floats | float:
-        """Step boldly, unless there are many weights and enough noise for them to overfit."""
+        """Step boldly, but where many weights could overfit noise, go by the examples for each."""
         if problem.size > _FEW_WEIGHTS and self.sigma_ > _LITTLE_NOISE:
-            return self.rate * min(1.0, (len(problem) / (16 * problem.size)) ** 0.25)
+            return self.rate * min(2.0, (len(problem) / (2.5 * problem.size)) ** 0.4)
         if "positive-costs" in problem.capabilities:
             return self.rate * (1 + np.minimum(abs(self.current), 100) / _SMALL_COST)
         return self.rate

@@ -129,7 +129,7 @@ def _layer_order(grid: Grid, names: Sequence[str]) -> list[int]:
 def _sample(area: Grid, routes: Sequence[Ints], stride: int) -> tuple[Grid, np.ndarray, np.ndarray]:
     """Return the map, the values of some free cells, and a mask of those that are near routes."""
     grid, cell, top, left, _, _ = Frame.of(area)
-    lattice = np.indices(np.add(area.shape, stride - 1) // stride).reshape(2, -1).T * stride
+    lattice = np.indices([-(-side // stride) for side in area.shape]).reshape(2, -1).T * stride
     blocks = np.concatenate([lattice, *routes])
     near = near_mask(area.shape, routes)[tuple(blocks.T)]
     within = np.random.default_rng(0).integers(cell, size=blocks.shape)

@@ -28,7 +28,9 @@ def fit_variables(examples: Sequence[tuple[Network, Sequence[Ints]]]) -> list[Va
         if isinstance(blank, Numbers):
             variables.append(Numbers.fit(name, values))
         else:
-            maps = [(texts, texts[mask], {}) for texts, mask in zip(values, near, strict=True)]
+            maps: list[tuple] = [
+                (texts, texts[mask], {}) for texts, mask in zip(values, near, strict=True)
+            ]
             variables.append(Classes.fit(name, maps))
     return variables
 

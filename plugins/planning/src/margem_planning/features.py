@@ -90,7 +90,7 @@ class RouteFeatures(margem.FeatureMap):
         return [slice(*ends) for ends in pairwise(self._ends())]
 
     def fit(self, task: Any, inputs: Sequence[Trip], outputs: Sequence[Ints]) -> Sequence[Sites]:
-        routes = defaultdict(list)
+        routes: dict[Any, list[Ints]] = defaultdict(list)
         for trip, output in zip(inputs, outputs, strict=True):
             routes[trip.map].append(output)
         self.on_networks, self.radii, self.networks = isinstance(inputs[0].map, Network), [], {}
@@ -228,7 +228,8 @@ def _share_tables(encoded: Mapping[Grid, Sites]) -> None:
         windows[Frame.whole(*Frame.of(area)[:2])].append((Frame.of(area), sites))
     for whole, found in windows.items():
         if sum(frame.size for frame, _ in found) > whole.size:
-            make = attrs.evolve(found[0][1].make, frame=whole)
-            table = make(0, whole.shape[0])
+            cells = found[0][1].make
+            assert isinstance(cells, cell_features.CellTable)
+            table = attrs.evolve(cells, frame=whole)(0, whole.shape[0])
             for frame, sites in found:
                 sites.table, sites.corner = table, (frame.top, frame.left)

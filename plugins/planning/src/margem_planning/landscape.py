@@ -68,7 +68,8 @@ def walks(
     For every route, the walker misjudges the costs by a factor exp(noise·z), where z is standard
     normal and varies smoothly over a few cells.
     """
-    walker, trips, routes = Walker(), [], []
+    trips: list[Trip] = []
+    walker, routes = Walker(), []
     for number in range(maps):
         grid, random = landscape(size, [seed, number]), np.random.default_rng([seed, number, 1])
         true = walker.surface(grid)

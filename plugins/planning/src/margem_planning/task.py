@@ -126,7 +126,8 @@ class RouteTask(margem.Task):
         routes = _each(lambda trip, track: tracks.join(trip.map, track), trips, points)
         chosen = self.cell != "auto"
         self.cell_ = int(self.cell) if chosen else resolution.choose_cell(grids, points, routes)
-        numbers, legs = defaultdict(list), {}
+        legs: dict[int, tuple] = {}
+        numbers = defaultdict(list)
         for number, grid in enumerate(grids):
             numbers[grid].append(number)
         for grid, own in numbers.items():

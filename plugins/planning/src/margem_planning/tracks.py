@@ -91,6 +91,8 @@ def line(points: Ints, moves: int) -> Ints:
     offsets = np.diff(points, axis=0)
     long, short = abs(offsets).max(axis=1), abs(offsets).min(axis=1)
     # The moves as (along, across) the segment's longer axis, and how many of each it takes.
+    first: Any
+    second: Any
     if moves == 4:
         first, second, steps, seconds = (1, 0), (0, 1), long + short, short
     elif moves == 8:

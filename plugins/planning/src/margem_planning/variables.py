@@ -67,7 +67,8 @@ class Classes:
     def fit(cls, name: str, maps: Sequence[tuple[np.ndarray, np.ndarray, Mapping]]) -> "Classes":
         """Learn from the values, those of them near routes, and the legend of each map."""
         legend = {code: str(label) for _, _, own in maps for code, label in own.items()}
-        codes, near = {}, Counter[str]()
+        codes: dict[Any, str] = {}
+        near = Counter[str]()
         for values, nearby, own in maps:
             present = {
                 code: str(own.get(code, legend.get(code, _spelled(code))))
