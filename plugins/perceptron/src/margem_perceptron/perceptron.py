@@ -71,8 +71,10 @@ class Rosenblatt(Corrector):
         if not last:
             return self._settle(problem, report)
         self._note(form, last)
-        if may_stall and (self.idle >= self.patience or report.passes + 1 >= MOST_PASSES):
+        if may_stall and self.idle >= self.patience:
             report.reason = "the mistakes stopped falling"
+        elif may_stall and report.passes + 1 >= MOST_PASSES:
+            report.reason = f"the mistakes went on for {MOST_PASSES} passes"
 
     def finish(self, problem: Problem, report: Report) -> None:
         form, weights = self.form(problem), self.result(problem)
