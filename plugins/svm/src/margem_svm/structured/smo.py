@@ -27,6 +27,7 @@ _MOST_BATCHES = 8
 _LEAST_BATCH = 64
 _IDLE_PASSES = 2
 _STALL_PASSES = 5
+_SETTLING_SWEEPS = 6
 _NEAR = 3
 """The estimated gap runs about this much above the true one, since the weights move on."""
 
@@ -80,9 +81,11 @@ class StructuredSMO(Certified):
         """Move the weights once, and measure their gap."""
         if self.stalled:
             dual.solve(problem, self.gap)
+            weights = dual.weights
         else:
-            dual.ascend(len(problem) // 2, self.gap)
-        self.weights = allowed(problem, dual.weights)
+            dual.ascend(len(problem) // 4, self.gap)
+            weights = dual.settle()
+        self.weights = allowed(problem, weights)
         lower, risk = dual.value(), 0.0
         for number, batch in enumerate(_batches(problem)):
             found, cost = self.search(problem, self.weights, batch)
@@ -143,6 +146,14 @@ class _Dual:
             order = self.random.permutation(count)[:left]
             if sum(self._sweep(number, 1, 0.0) for number in order) <= enough:
                 return
+
+    def settle(self) -> Floats:
+        """Sweep a little more, and return the mean weights, whose objective is less noisy."""
+        total, order = self.weights.copy(), [*range(len(self.blocks))] * _SETTLING_SWEEPS
+        for number in order:
+            self._sweep(number, 1, 0.0)
+            total += self.weights
+        return total / (len(order) + 1)
 
     def solve(self, problem: Problem, gap: float) -> None:
         """Give all the caches to CVXOPT. The blocks are stale until their batch is added to."""
