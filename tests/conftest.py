@@ -25,6 +25,12 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def ripley():
+    """The folder of Ripley's data, which the classify demo ships."""
+    return ROOT / "plugins" / "labels" / "src" / "margem_labels" / "classify" / "ripley"
+
+
+@pytest.fixture(scope="session")
 def shared():
     """The folder of the public data sets, which are not ours to ship."""
     folder = ROOT.parent / "shared" / "data"

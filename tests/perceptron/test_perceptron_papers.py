@@ -37,10 +37,9 @@ def fit_maps(data, name, **settings):
 
 
 @pytest.mark.parametrize("kernel", [None, "linear"])
-def test_ripley(data, kernel):
+def test_ripley(ripley, kernel):
     train, test = (
-        np.loadtxt(data / "ripley" / f"{part}.csv", delimiter=",", skiprows=1)
-        for part in ("train", "test")
+        np.loadtxt(ripley / f"{part}.csv", delimiter=",", skiprows=1) for part in ("train", "test")
     )
     model = margem.compose("classify", **TEXTBOOK, kernel=kernel, rate=1, max_passes=100)
     model.fit(train[:, :2], train[:, 2])

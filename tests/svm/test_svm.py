@@ -36,10 +36,9 @@ class Laplacian(margem.Kernel):
 
 
 @pytest.mark.parametrize("solver", ["auto", "cvxopt", "working-set", "coordinate"])
-def test_ripley(data, solver):
+def test_ripley(ripley, solver):
     train, test = (
-        np.loadtxt(data / "ripley" / name, delimiter=",", skiprows=1)
-        for name in ("train.csv", "test.csv")
+        np.loadtxt(ripley / name, delimiter=",", skiprows=1) for name in ("train.csv", "test.csv")
     )
     model = svm(C=100, solver=solver, tol=1e-6).fit(train[:, :2], train[:, 2])
     assert model.coef_[0] == pytest.approx([1.28040402, 8.37603452], rel=1e-5)

@@ -39,8 +39,9 @@ class Outputs:
         self.shrinking = False
         self.order = np.flatnonzero(problem.example_weights)
         self.steps = _steps(problem, self.order) if rescale else None
-        standard = 1 / (2 + problem.size / problem.features.channels)
-        self.rate = problem.features.natural_rate(problem) if self.steps is None else standard
+        self.rate = problem.features.natural_rate(problem)
+        if self.steps is not None and not problem.kernel:
+            self.rate = 1 / (2 + problem.size / problem.features.channels)
 
     def adapt(self) -> None:
         """Where constraints give the weights a length r, take steps in proportion to r/√(Σ‖d‖²).
@@ -157,6 +158,9 @@ def _counts(weights: Floats, index: Ints, value: Floats, patient: bool) -> bool:
 def _steps(problem: Problem, order: Ints) -> Floats | None:
     """Return a step for each weight that undoes its column's units, if the sites need it."""
     features, able = problem.features, problem.capabilities
+    if "kernel" in able and features.channels > 1:
+        # A link is shared by far more sites than a kernel's bump reaches, so it steps less far.
+        return np.where(np.arange(problem.size) < vars(features)["base"].size, 1 / 3, 1.0)
     if "sites" not in able or able & {"kernel", "positive-costs"}:
         return None
     if not isinstance(features.sites(problem.encoded[0]), np.ndarray):
