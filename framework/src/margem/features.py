@@ -79,6 +79,10 @@ class FeatureMap(Component):
         """Return a step size that suits the units of the features."""
         return 1.0
 
+    def natural_slack_cost(self, problem: "Problem") -> float:
+        """Return a C that suits the units and the number of the features."""
+        return 1.0
+
     def settle(self, weights: Floats) -> None:
         """Take note of the final weights, to keep whatever makes them quick to apply."""
 

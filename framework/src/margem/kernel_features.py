@@ -81,6 +81,9 @@ class KernelForm(FeatureMap):
             for x in map(encoded.__getitem__, range(len(encoded)))
         ]
 
+    def natural_slack_cost(self, problem: "Problem") -> float:
+        return self.base.natural_slack_cost(problem)
+
     def constraints(self, problem: "Problem") -> Constraints | None:
         own = self.base.constraints(problem.under(self.base, [x.encoded for x in problem.encoded]))
         return own and own.widened(self.size)

@@ -17,11 +17,13 @@ class SoftMargin(Learner):
 
     needs = {"linear", "loss"}
 
-    C: float = setting(1.0, "The cost of a unit of slack, against ½‖w‖².", above=0)
+    C: float | None = setting(
+        None, "The cost of a unit of slack, against ½‖w‖². None is 1, except for routes.", above=0
+    )
 
     def cost(self, problem: Problem) -> float:
         """Return C."""
-        return self.C
+        return self.C or problem.features.natural_slack_cost(problem)
 
     def search(self, problem: Problem, weights: Floats, numbers: Ints) -> tuple[Cuts, float]:
         """Return the most violated output of some examples, and the cost of their slacks."""
