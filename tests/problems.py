@@ -36,10 +36,16 @@ def build():
 
     tags = random.integers(3, size=(12, 3))
     taggings = [np.array(row) for row in itertools.product(range(3), repeat=3)]
-    yield "sequence", Small(list(near(random, corners, tags)), tags.tolist(), 0.95, lambda x: taggings)
+    yield (
+        "sequence",
+        Small(list(near(random, corners, tags)), tags.tolist(), 0.95, lambda x: taggings),
+    )
 
     kinds = random.permuted(np.tile(np.arange(3), (12, 1)), axis=1)
-    yield "choice", Small(list(near(random, corners, kinds)), kinds.argmax(1), 0.95, lambda x: range(3))
+    yield (
+        "choice",
+        Small(list(near(random, corners, kinds)), kinds.argmax(1), 0.95, lambda x: range(3)),
+    )
 
     pairings = [np.column_stack([range(3), order]) for order in itertools.permutations(range(3))]
     chosen = [np.column_stack([range(3), order]) for order in kinds]

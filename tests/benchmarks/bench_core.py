@@ -24,7 +24,8 @@ def job_demos():
             compiled = set(Path(folder).rglob("*.nbc"))
             warm = command(MARGEM, "demo", task, "-o", folder, env=cache)
             again = len(set(Path(folder).rglob("*.nbc")) - compiled)
-        measured = f"first {duration(cold.seconds)}, second {duration(warm.seconds)} with {again} compiles; {warm.megabytes:.0f} MB"
+        measured = f"first {duration(cold.seconds)}, second {duration(warm.seconds)} "
+        measured += f"with {again} compiles; {warm.megabytes:.0f} MB"
         met = cold.seconds - warm.seconds < 20 and not again
         yield Row(f"`margem demo {task}`", measured, "under 20 s compiling, then none", met)
 

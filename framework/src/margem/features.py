@@ -1,7 +1,7 @@
 """The contract of a feature map: from weights and an input to a score per part."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence, Set
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from margem import sparse
 from margem.arrays import Floats, Ints, Matrix, Sparse
@@ -26,7 +26,7 @@ class FeatureMap(Component):
     With "positive-costs", a row's first number is the site's size, such as an edge's length.
     """
 
-    gives = {"linear"}
+    gives: ClassVar[Set[str]] = {"linear"}
 
     size: int = learned(0)
     """The number of weights."""

@@ -96,7 +96,7 @@ class Factor:
         """Add rows that `extend` once chose, in that order."""
         table = self.coordinates(rows)
         residual = self.kernel.matrix(rows, rows) - table @ table.T
-        self._append(rows, table, np.linalg.cholesky(residual))
+        self._append(rows, table, np.asarray(np.linalg.cholesky(residual), float))
 
     def _append(self, rows: Matrix, left: Floats, triangle: Floats) -> None:
         from scipy.linalg.lapack import dtrtri

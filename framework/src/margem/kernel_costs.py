@@ -106,7 +106,7 @@ class KernelCosts(KernelForm):
         return chosen
 
     @cached_property
-    def _inverse(self) -> Floats:
+    def _inverse(self) -> np.ndarray:
         return np.linalg.inv(self.kernel.matrix(self.basis, self.basis))
 
     def _shares(self, sites: Floats) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The contract of a learner: from a composed problem to weights, one pass at a time."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence, Set
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -49,7 +49,7 @@ class Learner(Component):
     all randomness comes from `problem.random(...)`, keyed by the pass.
     """
 
-    needs = {"linear"}
+    needs: ClassVar[Set[str]] = {"linear"}
 
     max_passes: int | None = setting(100, "Stop after this many passes.", low=1)
     """A learner whose default is None must stop by itself."""

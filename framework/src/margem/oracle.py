@@ -1,6 +1,6 @@
 """The contract of an oracle: from a score per part to the best output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +15,7 @@ class Oracle(Component):
     It is called from several threads at once, and breaks ties the same way on every run.
     """
 
-    gives = {"exact"}
+    gives: ClassVar[Set[str]] = {"exact"}
 
     minimises: ClassVar[bool] = False
     """Whether it takes costs. The problem negates the scores where the task differs."""

@@ -208,13 +208,13 @@ def _gain(problem: Problem, example: Example, scores: Floats, output: Any) -> fl
     return problem.sign * float(scores[parts] @ amounts - scores[true] @ true_amounts)
 
 
-def _agree(found: float, expected: float, what: str) -> None:
+def _agree(found: Any, expected: float, what: str) -> None:
     assert np.isclose(found, expected, 1e-5, 1e-6), f"{what} is {found}, and should be {expected}"
 
 
 def _same_model(case: Case, first: Model, second: Model, when: str) -> None:
-    weights = [model.composition_.learner.weights for model in (first, second)]
-    assert np.array_equal(*weights), f"the weights differ {when}"
+    ours, theirs = (model.composition_.learner.weights for model in (first, second))
+    assert np.array_equal(ours, theirs), f"the weights differ {when}"
     outputs = [
         model.composition_.learner.predict(model.problem(case.X)) for model in (first, second)
     ]

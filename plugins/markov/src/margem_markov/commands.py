@@ -61,7 +61,7 @@ def fit(
         found = estimation.estimate(
             history, groups=members or history.groups, confidence=confidence
         )
-        result = {
+        result: dict[str, Any] = {
             "nodes": len(history.pairs.nodes),
             "steps": len(history),
             "window": history.window,

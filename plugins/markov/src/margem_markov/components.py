@@ -25,7 +25,7 @@ class Likelihood(margem.Learner):
     """The maximum-likelihood p and q, from graphs and the graphs that followed them."""
 
     structure = "markov"
-    needs: Any = frozenset()
+    needs = frozenset()
     refuses = {"constraints"}
 
     counts: list[int] = margem.learned()

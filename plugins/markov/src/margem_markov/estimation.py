@@ -114,7 +114,8 @@ def estimate(
         )
     marks = history.stays(), history.steps < len(history) - 1, history.steps > 0
     trials = history.pairs.count() * (len(history) - 1)
-    overall = counted(*map(np.count_nonzero, marks), trials, confidence)
+    stays, before, after = (int(np.count_nonzero(mark)) for mark in marks)
+    overall = counted(stays, before, after, trials, confidence)
     return attrs.evolve(
         overall, groups=_by_group(history, marks, groups, confidence) if groups else {}
     )

@@ -49,7 +49,7 @@ class GraphStatistics(margem.FeatureMap):
     """The edge count of a graph, and optionally one more statistic."""
 
     structure = "markov"
-    gives: Any = frozenset()
+    gives = frozenset()
 
     statistics: ClassVar[Mapping[str, Callable[[Graph], float]]] = {
         "clustering": measures.clustering,

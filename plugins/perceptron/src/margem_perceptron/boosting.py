@@ -1,8 +1,9 @@
 """MMPBoost: regression trees that learn what linear scores miss (Coelho 2015, appendix G).
 
-Each pass refits the linear weights and, after the first quarter, grows trees that tell the sites of the true outputs
-from those of the oracle's. Their sum F(site) is added to a site's score or, where costs must stay
-positive, multiplies its cost by exp(F). Every part keeps a score, so the oracle stays exact.
+Each pass refits the linear weights and, after the first quarter, grows trees that tell the sites
+of the true outputs from those of the oracle's. Their sum F(site) is added to a site's score or,
+where costs must stay positive, multiplies its cost by exp(F). Every part keeps a score, so the
+oracle stays exact.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,6 @@ class Boosting(Perturbed):
     """The perturbed perceptron with boosted trees on top, for scores that are not linear."""
 
     needs = {"linear", "sites"}
-    gives: Any = frozenset()
     refuses = {"kernel"}
 
     depth: int = setting(4, "The depth of each tree.", low=1, high=20)

@@ -39,7 +39,7 @@ def mixed_terrain(size: int = 32, seed: int | Sequence[int] = 0) -> Grid:
 
 def mixed_walks(maps: int = 6, each: int = 4, *, size: int = 32, seed: int = 0) -> margem.Data:
     """Simulate `each` of the expert's routes on each of some new maps."""
-    walker, trips, routes = MixedTerrainWalker(), [], []
+    walker, trips, routes = MixedTerrainWalker(), list[Trip](), []
     for number in range(maps):
         grid, random = mixed_terrain(size, [seed, number]), np.random.default_rng([seed, number, 1])
         while len(trips) < each * (number + 1):
