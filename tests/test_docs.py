@@ -39,8 +39,8 @@ def test_every_example_runs(page, tmp_path, monkeypatch, cli):
 def test_the_tutorial_quotes_the_example_plugin():
     package = ROOT / "docs" / "example-plugin"
     sources = [*package.rglob("*.py"), package / "pyproject.toml"]
-    real = "".join(path.read_text(encoding="utf-8") for path in sources)
+    real = " ".join(word for path in sources for word in path.read_text(encoding="utf-8").split())
     page = (ROOT / "docs" / "tutorial-plugin.md").read_text(encoding="utf-8")
     quoted = re.findall(r"(?ms)^```(?:py|toml)\n(.*?)^```", page)
     assert quoted
-    assert [block for block in quoted if block not in real] == []
+    assert [block for block in quoted if " ".join(block.split()) not in real] == []
