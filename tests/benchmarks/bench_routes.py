@@ -82,11 +82,13 @@ def slow_exact():
 
 
 def job_threads():
-    data = _large(1500, 32, "tracks")[0]
-    model = margem.compose("route", max_passes=4)
-    one, two = (timed(lambda n=n: model.set_params(threads=n).fit(data), 2)[0] for n in (1, 2))
-    measured = f"**{one / two:.2f}x**: {duration(one)}, {duration(two)}"
-    yield Row("Two threads over one, training on 1,500² cells", measured, "1.7x", one / two >= 1.7)
+    for form, caption in [("tracks", "sparse tracks"), ("cells", "routes given cell by cell")]:
+        data = _large(1200, 24, form)[0]
+        models = (margem.compose("route", max_passes=8, threads=count) for count in (1, 2))
+        one, two = (timed(lambda m=model, d=data: m.fit(d), 2, 2)[0] for model in models)
+        measured = f"**{one / two:.2f}x**: {duration(one)}, {duration(two)}"
+        job = f"Two threads over one, training on 1,200² cells, {caption}"
+        yield Row(job, measured, "1.7x", one / two >= 1.7)
 
 
 def job_scaling():
@@ -101,7 +103,7 @@ def job_scaling():
             f"fit {duration(seconds)}, predict {duration(predicting)}; "
             f"`margem train` {duration(run.seconds)}, {run.megabytes:.0f} MB",
         )
-    for side, routes in [(10, 50), (30, 500), (95, 5000)]:
+    for side, routes in [(10, 50), (20, 300), (63, 3000)]:
         data = _city(side, routes)
         seconds, model = timed(lambda data=data: margem.compose("route").fit(data), 1)
         edges, f1 = data.X[0].map.n_sites, model.score(data)

@@ -151,6 +151,10 @@ class RouteFeatures(margem.FeatureMap):
         """Start from the plain shortest route."""
         return np.append(1 / CONSTANT, np.zeros(self.size - 1))
 
+    def natural_slack_cost(self, problem: margem.Problem) -> float:
+        """A weight for each edge needs holding back; a few weights for a whole map do not."""
+        return 3.0 if self.networks else 1e3
+
     def verify(self) -> None:
         first, spans = self._first_own, list(self.networks.values())
         lengths = (len(Network.TURNS),) if self.on_networks else (0, len(Grid.SLOPES))

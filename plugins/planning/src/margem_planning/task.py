@@ -34,9 +34,7 @@ class RouteTask(margem.Task):
     defaults = {"features": "route", "loss": "hamming", "oracle": "astar", "learner": "perturbed"}
     presets = {
         "hamming": {"count": "missed", "penalty": 0.1},
-        "cutting-plane": {"C": 1e3},
-        "structured-smo": {"C": 1e3},
-        "subgradient": {"C": 1e3, "max_passes": 20},
+        "subgradient": {"max_passes": 20},
     }
     packages = {"perturbed": "margem-perceptron"}
 
