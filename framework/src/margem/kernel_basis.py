@@ -14,7 +14,7 @@ from margem.errors import InputError
 from margem.executors import Threads
 from margem.kernel import Kernel
 
-_BAND = 100
+_BAND = 200
 
 INDEFINITE = (
     "the kernel is zero or not positive semidefinite on this data, so it has no feature space; "
@@ -46,9 +46,9 @@ class Factor:
     def rank(self) -> int:
         return self.blocks[-1].span.stop if self.blocks else 0
 
-    def coordinates(self, rows: Matrix) -> Floats:
-        """Return φ of each row, by forward substitution."""
-        table = np.empty((rows.shape[0], self.rank))
+    def coordinates(self, rows: Matrix, spare: int = 0) -> Floats:
+        """Return φ of each row, by forward substitution, and some spare columns of zeros."""
+        table = np.zeros((rows.shape[0], self.rank + spare))
 
         def solve(start: int) -> None:
             own, band = rows[start : start + _BAND], table[start : start + _BAND]
@@ -75,12 +75,13 @@ class Factor:
         """
         from scipy.linalg.lapack import dpstrf
 
+        known, room = self.rank, min(most - self.rank, rows.shape[0])
         with self.threads:
-            table, room = self.coordinates(rows), most - self.rank
+            table = self.coordinates(rows, room)
             if not room:
                 return table
-            gram = self.kernel.matrix(rows, rows)
-            scale, residual = abs(gram).max(), gram - table @ table.T
+            gram, left = self.kernel.matrix(rows, rows), table[:, :known]
+            scale, residual = abs(gram).max(), gram - left @ left.T
             noise = (1e-8 if self.blocks else 1e-13 * len(gram)) * scale
             packed, order, found, _ = dpstrf(residual, tol=noise, lower=True)
             found *= residual.diagonal().max() > noise
@@ -89,8 +90,9 @@ class Factor:
                 raise InputError(INDEFINITE)
             chosen, own = order[: min(found, room)] - 1, own[:, :room]
             if len(chosen):
-                self._append(rows[chosen], table[chosen], own[chosen])
-            return np.hstack([table, own])
+                self._append(rows[chosen], left[chosen], own[chosen])
+        table[:, known : self.rank] = own
+        return np.ascontiguousarray(table[:, : self.rank])
 
     def restore(self, rows: Matrix) -> None:
         """Add rows that `extend` once chose, in that order."""

@@ -171,9 +171,7 @@ class KernelFeatures(KernelForm):
             rows = self._used(own)
             starts = range(0, rows.shape[0], 2 * _BLOCK)
             bands = [factor.extend(rows[start : start + 2 * _BLOCK], most) for start in starts]
-            table = np.zeros((rows.shape[0], factor.rank))
-            for start, band in zip(starts, bands, strict=True):
-                table[start : start + len(band), : band.shape[1]] = band
+            table = bands[0] if len(bands) == 1 else _padded(bands, factor.rank)
             for number, block in zip(group, _split(table, own), strict=True):
                 encoded[number].rows = block
         if not factor.rank:
@@ -233,6 +231,11 @@ def _stack(blocks: Sequence[Matrix]) -> Matrix:
     from scipy.sparse import vstack
 
     return vstack(blocks, "csr", float)
+
+
+def _padded(bands: Sequence[Floats], width: int) -> Floats:
+    wide = (np.pad(band, ((0, 0), (0, width - band.shape[1]))) for band in bands)
+    return np.concatenate([np.empty((0, width)), *wide])
 
 
 def _split(table: Floats, sites: Sequence[Matrix]) -> list[Floats]:
