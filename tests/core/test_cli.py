@@ -73,7 +73,8 @@ def test_plugins_lists_components_and_settings(cli):
         ("train toy picks.csv -o m --set rate=fast", "must be a number"),
         ("train toy picks.csv -o picks.csv", "both an input and the output"),
         ("train toy picks.csv -o nowhere/m", "does not exist"),
-        ("train toy picks.csv -o m --picture m", "same name"),
+        ("train toy picks.csv -o m.png --picture m.png", "same name"),
+        ("train toy picks.csv -o m --curve c.txt", "name a .png"),
         ("train toy picks.csv", "--output"),
         ("inspect picks.csv", "picks.csv is damaged or is not a margem model"),
     ],
@@ -96,6 +97,11 @@ def test_ctrl_c_saves_beside_a_finished_model(cli, tmp_path, monkeypatch):
     assert cli("train", "toy", "picks.csv", "-o", "m.margem").status == 130
     assert (tmp_path / "m.margem").read_bytes() == finished
     assert "interrupted" in cli("inspect", "m-interrupted.margem").out
+
+
+def test_a_figure_just_under_one_is_not_shown_as_one(capsys):
+    show({"q": 0.99998767})
+    assert capsys.readouterr().out == "q  0.9999877\n"
 
 
 def test_users_text_cannot_drive_the_terminal(capsys):

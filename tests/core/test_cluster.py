@@ -73,7 +73,7 @@ def test_workers_read_the_shards_and_the_driver_only_the_first(client, tmp_path)
         rows = np.concatenate(X[10 * number :][:10])
         chosen = np.eye(4)[y[10 * number :][:10]].ravel()
         tables.write_table(path, {"a": rows[:, 0], "b": rows[:, 1], "chosen": chosen})
-    remote = fitted(margem.Shards(paths), task=Logged, cluster=client)
+    remote = fitted(margem.Shards(paths), task=Logged, cluster=client, checkpoint=tmp_path / "c")
     readers = [Path(f"{path}.readers").read_text().split() for path in paths]
     assert [str(os.getpid()) in found for found in readers] == [True, False, False, False]
     assert (remote.coef_ == fitted(margem.Shards(paths)).coef_).all()

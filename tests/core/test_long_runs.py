@@ -37,7 +37,7 @@ def interrupting(passes):
 
 
 def test_a_callback_sees_each_pass_and_can_stop():
-    model = REGISTRY.compose("toy", callback=lambda report: report.passes == 3).fit(X, y)
+    model = REGISTRY.compose("toy", callback=lambda report: np.int64(report.passes) == 3).fit(X, y)
     assert (model.report_.passes, model.report_.converged) == (3, False)
     assert "callback" in model.report_.reason
 
@@ -89,6 +89,65 @@ def test_a_checkpoint_of_other_data_or_settings_is_refused(tmp_path):
         model.fit([2 * x for x in X], y)
     with pytest.raises(margem.ModelFileError, match="other data or settings"):
         model.set_params(rate=2).fit(X, y)
+
+
+def test_a_checkpoint_sees_all_of_a_large_setting(tmp_path):
+    rows, floors = np.ones((1001, 2)), np.full(1001, -9.0)
+    model = REGISTRY.compose("toy", checkpoint=tmp_path / "c", callback=interrupting(2))
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(inequalities=(rows, floors)).fit(X, y)
+    floors[500] = 0
+    with pytest.raises(margem.ModelFileError, match="other data or settings"):
+        model.fit(X, y)
+
+
+def test_runs_under_a_time_limit_keep_most_of_their_passes(tmp_path, monkeypatch):
+    now, passes = [0], []
+
+    def tick(report):
+        now[0] += 1
+        passes.append(report.passes)
+
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    model = REGISTRY.compose("toy", max_passes=18, checkpoint=tmp_path / "c")
+    for _ in range(2):
+        model.set_params(time_limit=9.5, callback=tick).fit(X, y)
+    assert passes == list(range(1, 19))
+    assert (model.coef_ == REGISTRY.compose("toy", max_passes=18).fit(X, y).coef_).all()
+
+
+def test_ctrl_c_in_mid_pass_goes_back_to_the_best_validated_one():
+    class Spoilt(toy.Steps):
+        def step(self, problem, report):
+            if report.passes:
+                self.weights = -self.weights
+                raise KeyboardInterrupt
+            super().step(problem, report)
+
+    model = REGISTRY.compose("toy", learner=Spoilt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y, validation=(X, y))
+    assert model.score(X, y) == model.report_.validation > 0.5
+
+
+def test_ctrl_c_in_the_last_checks_keeps_the_model():
+    class Thorough(toy.Steps):
+        def finish(self, problem, report):
+            if not problem.hurried:
+                raise KeyboardInterrupt
+
+    model = REGISTRY.compose("toy", learner=Thorough, max_passes=2)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert model.score(X, y) > 0.5
+
+
+def test_going_on_heeds_new_settings_unless_they_change_what_the_weights_mean():
+    model = REGISTRY.compose("toy").partial_fit(X, y)
+    weights = model.coef_
+    assert model.set_params(rate=1e-9).partial_fit(X, y).coef_ == pytest.approx(weights)
+    with pytest.raises(margem.CompositionError, match="change of task"):
+        model.set_params(sense="cost", warm_start=True).fit(X, y)
 
 
 def test_warm_start_and_partial_fit_go_on_from_the_weights():

@@ -40,6 +40,23 @@ def test_settings_state_and_report_come_back(saved):
     assert model.set_params(pinned=None).fit(X, y).score(X, y) == 1
 
 
+def test_a_loaded_model_takes_another_learner(saved):
+    class Plain(margem.Learner):
+        step, rate = toy.Steps.step, 1.0
+
+    model = margem.load(saved, REGISTRY)
+    assert model.settings == {"pinned": {0: 2.0}}
+    assert model.set_params(learner=Plain, pinned=None).fit(X, y).score(X, y) > 0.9
+
+
+def test_a_file_cannot_choose_a_cluster_or_a_checkpoint(saved, monkeypatch):
+    monkeypatch.setattr("margem.cluster.Cluster", lambda address: pytest.fail("it connected"))
+    options = b'"seed": 0, "cluster": "elsewhere", "checkpoint": "notes.txt"'
+    changed = rewritten(saved, "margem.json", lambda text: text.replace(b'"seed": 0', options))
+    params = margem.load(changed, REGISTRY).get_params()
+    assert (params["cluster"], params["checkpoint"]) == (None, None)
+
+
 def test_every_kind_of_value_round_trips(tmp_path):
     plain = {"a": (1, [None, float("inf")]), "b": {3: "x", (1, 2): True}, "c": {"$array": 0}}
     arrays = {

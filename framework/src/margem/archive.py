@@ -5,7 +5,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return value if math.isfinite(value) else {"$float": str(value)}
     if isinstance(value, list):
         return [item if type(item) is str else _encode(item, arrays) for item in value]
+    if isinstance(value, range | Set):
+        return _encode(list(value) if isinstance(value, range) else sorted(value, key=repr), arrays)
     if isinstance(value, tuple):
         return {"$tuple": _encode(list(value), arrays)}
     if isinstance(value, Mapping):

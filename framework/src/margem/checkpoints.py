@@ -9,11 +9,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from margem import archive, component
+from margem import archive, component, files, model_files
+from margem.arrays import Floats, Ints
 from margem.composition import Composition
 from margem.errors import ModelFileError
 from margem.learner import Report
 from margem.problem import Problem
+from margem.shards import ShardedProblem
 
 log = logging.getLogger("margem")
 
@@ -30,11 +32,12 @@ class Progress:
 class Checkpoint:
     """A checkpoint file, tied to one set of data and settings."""
 
-    def __init__(self, composition: Composition, problem: Problem) -> None:
+    def __init__(self, composition: Composition, problem: Problem, validated: bool) -> None:
         self.path = Path(composition.run.checkpoint)
+        files.check_output(self.path)
         self._learner = composition.learner
         self._interval = composition.run.checkpoint_seconds
-        self._fingerprint = _fingerprint(composition, problem)
+        self._fingerprint = _fingerprint(composition, problem, validated)
         self._saved_at = -np.inf
 
     def resume(self) -> Progress:
@@ -44,17 +47,18 @@ class Checkpoint:
         with archive.reading(self.path, "checkpoint") as saved:
             if saved["fingerprint"] != self._fingerprint:
                 raise ModelFileError(
-                    f"{self.path} is a checkpoint of other data or settings. "
+                    "this is a checkpoint of other data or settings. "
                     "Delete it, or name another file."
                 )
-            component.restore(self._learner, saved["learner"])
+            component.restore(self._learner, saved["learner"], "learned", "working")
             progress = Progress(Report(**saved["report"]), saved["best"])
         log.info("resuming from %s after pass %d", self.path, progress.report.passes)
         return progress
 
-    def offer(self, progress: Progress) -> None:
-        """Save, unless the last save was recent."""
-        if time.monotonic() - self._saved_at < self._interval:
+    def offer(self, progress: Progress, deadline: float) -> None:
+        """Save, unless the last save was recent; ever more often as a time limit nears."""
+        now = time.monotonic()
+        if now - self._saved_at < min(self._interval, (deadline - now) / 2):
             return
         content = {
             "fingerprint": self._fingerprint,
@@ -69,19 +73,29 @@ class Checkpoint:
         self.path.unlink(missing_ok=True)
 
 
-def _fingerprint(composition: Composition, problem: Problem) -> str:
+def _fingerprint(composition: Composition, problem: Problem, validated: bool) -> str:
     """Hash the settings, and the data as the learner sees it. `max_passes` may change."""
+    import joblib
+
+    settings = {
+        (type(part).__name__, name): value
+        for part in composition.components().values()
+        for name, value in model_files.settings_of(part).items()
+        if name != "max_passes" and not callable(value)
+    }
+    if "samples" in problem.capabilities and not isinstance(problem, ShardedProblem):
+        data: Any = problem.rows, problem.samples.labels
+    else:
+        data = problem.map(_digest, np.random.default_rng(0).random(problem.size))
+    return joblib.hash((settings, data, problem.example_weights, validated))
+
+
+def _digest(problem: Problem, chunk: Ints, probe: Floats) -> str:
+    """Inputs are of any type, so hash how they score under arbitrary weights."""
     digest = hashlib.sha256()
-    for kind, part in composition.components().items():
-        settings = {"seed": part.seed} if kind == "run" else component.values(part, "setting")
-        settings.pop("max_passes", None)
-        plain = {name: value for name, value in settings.items() if not callable(value)}
-        digest.update(repr((type(part).__name__, plain)).encode())
-    probe = np.random.default_rng(0).random(problem.size)
-    digest.update(problem.example_weights.tobytes())
-    everything = np.arange(len(problem))
-    scores = problem.features.scores_many(problem.encoded, everything, probe)
-    for example, row in zip(problem.examples, scores, strict=True):
+    scores = problem.features.scores_many(problem.encoded, chunk, probe)
+    for number, row in zip(chunk.tolist(), scores, strict=True):
+        index, amounts = problem.examples[number].parts
         total = np.sum(row, where=np.isfinite(row))
-        digest.update(f"{total:.6g}".encode() + example.parts[0].tobytes())
+        digest.update(f"{total:.6g}".encode() + index.tobytes() + amounts.tobytes())
     return digest.hexdigest()

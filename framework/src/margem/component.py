@@ -79,14 +79,20 @@ class Rule:
 
     def parse(self, text: str) -> Any:
         """Read a value as typed on a command line."""
-        word = text.strip().lower()
         if self.kind is str and not self.choices:
             return text
-        words = {"true": True, "false": False, "none": None, "inf": math.inf}
-        try:
-            return words[word] if word in words else ast.literal_eval(text.strip())
-        except (ValueError, SyntaxError, TypeError, RecursionError):
-            return word if word in self.choices else text
+        word = text.strip().lower()
+        return word if word in self.choices else literal(text)
+
+
+def literal(text: str) -> Any:
+    """Read a Python literal, with true, false, none and inf in any case; or else keep the text."""
+    words = {"true": True, "false": False, "none": None, "inf": math.inf}
+    word = text.strip().lower()
+    try:
+        return words[word] if word in words else ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return text
 
 
 def setting(
@@ -185,9 +191,9 @@ def rules(component: Any) -> Mapping[str, Rule]:
     return _fields(cls, "setting")
 
 
-def restore(component: Component, state: Mapping[str, Any]) -> None:
-    """Put saved learned and working values back."""
-    if unknown := state.keys() - values(component, "learned", "working").keys():
+def restore(component: Component, state: Mapping[str, Any], *roles: str) -> None:
+    """Put back the saved values of fields that have one of the roles."""
+    if unknown := state.keys() - values(component, *roles).keys():
         raise ValueError(f"{type(component).__name__} has no field {min(unknown)!r}")
     vars(component).update(state)
 

@@ -1,6 +1,7 @@
 """Turn names and keywords into a set of components that fit together."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -69,6 +70,30 @@ class Composition:
             return "the kernel" if kind == "lift" else f"the {kind} options"
         return f"{kind} {self.names.get(kind, type(getattr(self, kind)).__name__)!r}"
 
+    def settings(self, changed: bool = False) -> dict[str, Any]:
+        """Return every setting by its keyword, or only those `changed` from their defaults."""
+        parts = self.components()
+        owners = Counter(name for part in parts.values() for name in component.rules(part))
+        found = {}
+        for kind, part in parts.items():
+            presets = {} if kind == "task" else self.task.presets.get(self.names.get(kind, ""), {})
+            default = type(part)(**presets)
+            for name, value in component.values(part, "setting").items():
+                if not changed or repr(value) != repr(getattr(default, name)):
+                    found[name if owners[name] == 1 else f"{kind}__{name}"] = value
+        return found
+
+    def take_run_options(self, settings: Mapping[str, Any]) -> bool:
+        """Apply those of the settings that are run options, and say whether all were."""
+        named = {keyword.removeprefix("run__"): value for keyword, value in settings.items()}
+        own = {name: named[name] for name in component.rules(self.run) if name in named}
+        run = attrs.evolve(self.run, **own)
+        component.check_settings(run, self.label("run"))
+        self.run = run
+        if self.lift:
+            self.lift.attach(self)
+        return len(own) == len(settings)
+
     def executor(self) -> Executor | None:
         """Return the executor that `cluster` asks for, if any."""
         cluster = self.run.cluster
@@ -108,15 +133,15 @@ def assemble(
     names = {}
     for kind in BASES:
         choice = choices.get(kind)
-        if choice is None:
-            choice = _default(registry, task, kind)
+        if choice is None or (isinstance(choice, str) and choice in task.packages):
+            choice = _installed(registry, task, kind, choice or task.defaults.get(kind))
         if isinstance(choice, str):
             names[kind] = choice
         if choice is not None and kind != "task":
             parts[kind] = _instance(registry, kind, choice, task.presets)
     composition = Composition(**parts, problem=ProblemOptions(), run=RunOptions(), names=names)
     # Whether there is a kernel form depends on the other settings, so its own come last.
-    last = {key for key in settings if key.rpartition("__")[2] in component.rules(KernelForm)}
+    last = [key for key in settings if key.rpartition("__")[2] in component.rules(KernelForm)]
     _apply(composition, {key: value for key, value in settings.items() if key not in last})
     composition = _lifted(composition)
     _apply(composition, {key: settings[key] for key in last})
@@ -148,12 +173,13 @@ def check(registry: Registry, composition: Composition) -> None:
     composition.capabilities = frozenset().union(*_given(composition).values())
 
 
-def _default(registry: Registry, task: Task, kind: str) -> str | None:
-    name = task.defaults.get(kind)
+def _installed(registry: Registry, task: Task, kind: str, name: str | None) -> str | None:
+    """Return a name that the task counts on, or say where to get it."""
     if name is None and kind in ("loss", "kernel"):
         return None
     if name not in (installed := registry.names(kind)):
-        missing = f"this task's default {kind} {name!r} is not installed"
+        role = f"this task's default {kind}" if name == task.defaults.get(kind) else f"the {kind}"
+        missing = f"{role} {name!r} is not installed"
         if name and name in task.packages:
             missing += f"; it is in the package {task.packages[name]}"
         others = f" Or choose a {kind} from: {', '.join(installed)}." if installed else ""
@@ -207,7 +233,9 @@ def _alternatives(registry: Registry, composition: Composition) -> str:
         names = [
             name
             for name, found in registry.usable(kind).items()
-            if works(**{kind: found(**composition.task.presets.get(name, {}))})
+            if isinstance(found, type)
+            and issubclass(found, BASES[kind])
+            and works(**{kind: found(**composition.task.presets.get(name, {}))})
         ]
         if names:
             options.append(f"{kind} {', '.join(names)}")

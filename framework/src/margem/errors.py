@@ -38,6 +38,11 @@ class ConvergenceWarning(UserWarning):
     """A solver that certifies its answer stopped before it could."""
 
 
+def is_interrupt(error: BaseException) -> bool:
+    """Recognise Ctrl-C, which inside a compiled call can surface as a SystemError."""
+    return isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt)
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the closest known name, or else lists them all."""
     names = {candidate.lower(): candidate for candidate in sorted(known)}

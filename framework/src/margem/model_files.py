@@ -5,16 +5,26 @@ from typing import Any
 from margem import component
 from margem.composition import BASES, Composition, assemble, check
 from margem.errors import ModelFileError, PluginError
+from margem.options import RunOptions
 from margem.problem import Problem
 from margem.registry import Registry
+
+
+def settings_of(part: component.Component) -> dict[str, Any]:
+    """Return the settings that shape what is learned. Of the run options, only the seed does."""
+    if isinstance(part, RunOptions):
+        return {"seed": part.seed}
+    return component.values(part, "setting")
 
 
 def describe(registry: Registry, composition: Composition) -> dict[str, Any]:
     """Record each component by its registered name, never by an import path."""
     records: dict[str, Any] = {}
     for kind, part in composition.components().items():
-        settings = {"seed": part.seed} if kind == "run" else component.values(part, "setting")
-        records[kind] = {"settings": settings, "learned": component.values(part, "learned")}
+        records[kind] = {
+            "settings": settings_of(part),
+            "learned": component.values(part, "learned"),
+        }
         if kind in BASES:
             name = composition.names.get(kind) or registry.name_of(kind, type(part))
             if name is None:
@@ -26,8 +36,8 @@ def describe(registry: Registry, composition: Composition) -> dict[str, Any]:
     return records
 
 
-def rebuild(registry: Registry, records: dict[str, Any]) -> tuple[Composition, dict[str, Any]]:
-    """Return the fitted composition that `describe` recorded, and its settings as keywords."""
+def rebuild(registry: Registry, records: dict[str, Any]) -> Composition:
+    """Return the fitted composition that `describe` recorded."""
     names = {kind: records[kind]["name"] for kind in BASES if kind in records}
     for kind, name in names.items():
         if name not in registry.names(kind):
@@ -44,9 +54,11 @@ def rebuild(registry: Registry, records: dict[str, Any]) -> tuple[Composition, d
         for name, value in record["settings"].items()
     }
     composition = assemble(registry, names, settings)
+    # A file must not choose a scheduler to obey, or a checkpoint to write.
+    composition.run = RunOptions(seed=composition.run.seed)
     check(registry, composition)
     for kind, part in composition.components().items():
-        component.restore(part, records[kind]["learned"])
+        component.restore(part, records[kind]["learned"], "learned")
         part.verify()
     composition.learner.verify_against(Problem(composition))
-    return composition, settings
+    return composition

@@ -57,7 +57,8 @@ class Registry:
         """
         registry = cls(blocked)
         for point in sorted(metadata.entry_points(group="margem"), key=lambda p: (p.name, p.value)):
-            package = (point.dist.name, point.dist.version) if point.dist else ()
+            details = point.dist and point.dist.metadata
+            package = (details["Name"], details["Version"]) if details else ()
             plugin = Plugin(point.name, *package)
             if registry._is_blocked(plugin):
                 continue
@@ -102,7 +103,7 @@ class Registry:
             return target
         try:
             return _resolve(target)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise PluginError(
                 f"{kind} {name!r} of {plugin} is broken: {type(error).__name__}: {error}"
             ) from error
@@ -184,13 +185,12 @@ def _call_hooks(implementation: object) -> list[tuple[str, str, Any]]:
     manager.add_hookspecs(hookspecs)
     manager.register(implementation)
     manager.check_pending()
-    offers = [
+    return [
         (kind, name, target)
         for kind, hook in HOOKS.items()
         for offer in getattr(manager.hook, hook)()
         for name, target in _as_mapping(hook, offer).items()
     ]
-    return offers
 
 
 def _as_mapping(hook: str, offer: Any) -> Any:

@@ -77,7 +77,7 @@ class Task(Component):
     """Settings that suit this task, by the name of the component that they are for."""
 
     packages: ClassVar[Mapping[str, str]] = {}
-    """The package to install for each default that another plugin provides."""
+    """The package to install for each default, or advised component, of another plugin."""
 
     @property
     def minimises(self) -> bool:

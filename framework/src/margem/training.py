@@ -8,11 +8,12 @@ import warnings
 from collections.abc import Callable
 
 import attrs
+import numpy as np
 
 from margem import component
 from margem.checkpoints import Checkpoint, Progress
 from margem.composition import Composition
-from margem.errors import ConvergenceWarning
+from margem.errors import ConvergenceWarning, is_interrupt
 from margem.learner import Report
 from margem.problem import Problem, TimeIsUp
 
@@ -30,15 +31,20 @@ def train(
 ) -> Report:
     """Step a started learner until it is done, and leave it holding its best result."""
     learner, run = composition.learner, composition.run
-    checkpoint = Checkpoint(composition, problem) if run.checkpoint else None
+    checkpoint = Checkpoint(composition, problem, bool(validate)) if run.checkpoint else None
     progress = checkpoint.resume() if checkpoint else Progress()
     report = progress.report
     problem.oracle_calls = report.oracle_calls
     began = time.monotonic() - report.seconds
     problem.deadline = time.monotonic() + (run.time_limit or math.inf)
     most = max_passes or learner.max_passes or math.inf
+
+    def done() -> bool:
+        return bool(report.converged or report.reason or report.passes >= most)
+
     try:
-        while not (report.converged or report.reason or report.passes >= most):
+        while not done():
+            problem.count_calls(0)
             problem.stride = 1 if validate or checkpoint or run.callback else most - report.passes
             learner.step(problem, report)
             report.passes += 1
@@ -48,23 +54,22 @@ def train(
             figures = {name: getattr(report, name) for name in _CURVE}
             report.curve.append({name: at for name, at in figures.items() if at is not None})
             log.debug("pass %s", report.curve[-1])
-            if checkpoint:
-                checkpoint.offer(progress)
-            if run.callback and run.callback(report) is True:
+            if checkpoint and not done():
+                checkpoint.offer(progress, problem.deadline)
+            if run.callback and isinstance(stop := run.callback(report), bool | np.bool_) and stop:
                 report.reason = report.reason or "stopped by the callback"
-            problem.count_calls(0)
-    except TimeIsUp:
-        problem.hurried = not report.converged
-        if not (report.converged or report.reason):
-            report.reason = f"reached the time limit of {run.time_limit:g} s"
-    except (KeyboardInterrupt, SystemError) as error:
-        # Ctrl-C inside a compiled call can surface as a SystemError.
-        if not isinstance(error.__cause__ or error, KeyboardInterrupt):
+        problem.deadline = math.inf
+        learner.finish(problem, report)
+    except (TimeIsUp, KeyboardInterrupt, SystemError) as error:
+        if is_interrupt(error):
+            report.converged, report.reason = False, INTERRUPTED
+        elif not isinstance(error, TimeIsUp):
             raise
-        problem.hurried, report.converged, report.reason = True, False, INTERRUPTED
-    problem.deadline = math.inf
-    learner.finish(problem, report)
-    _conclude(composition, progress)
+        elif not (report.converged or report.reason):
+            report.reason = f"reached the time limit of {run.time_limit:g} s"
+        problem.hurried, problem.deadline = not report.converged, math.inf
+        learner.finish(problem, report)
+    _conclude(composition, progress, problem.hurried)
     problem.features.settle(learner.weights)
     report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
     if checkpoint and not problem.hurried:
@@ -90,16 +95,17 @@ def _validate(
         report.reason = report.reason or "the validation score stopped improving"
 
 
-def _conclude(composition: Composition, progress: Progress) -> None:
+def _conclude(composition: Composition, progress: Progress, cut_short: bool) -> None:
+    """Go back to the best validated pass, if the learner has moved since; or warn."""
     report, best = progress.report, progress.best
     if not report.reason:
         report.reason = "converged" if report.converged else f"reached max_passes={report.passes}"
-    if best and best["report"]["passes"] < report.passes:
-        component.restore(composition.learner, best["learned"])
+    if best and (cut_short or best["report"]["passes"] < report.passes):
+        component.restore(composition.learner, best["learned"], "learned")
         for name in best["report"].keys() - {"reason", "passes"}:
             setattr(report, name, best["report"][name])
         report.details["best_pass"] = best["report"]["passes"]
     elif "certified" in composition.capabilities and not report.converged:
         gap = "" if report.gap is None else f", with a duality gap of {report.gap:.2g}"
         message = f"{composition.label('learner')} did not converge: {report.reason}{gap}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)

@@ -8,15 +8,17 @@ from typing import Any, NoReturn
 
 import click
 
-from margem.cli import commands
+from margem.cli import commands, train
 from margem.cli.display import plain
-from margem.errors import MargemError
+from margem.errors import MargemError, is_interrupt
 from margem.registry import Registry
 
 
 class _Group(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
-        return [*self.commands, *_registry(context).usable("command")]
+        offered = _registry(context).usable("command")
+        added = [name for name, found in offered.items() if isinstance(found, click.Command)]
+        return list(dict.fromkeys([*self.commands, *added]))
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name in self.commands or name not in _registry(context).names("command"):
@@ -33,7 +35,7 @@ def _registry(context: click.Context) -> Registry:
 @click.group(
     "margem",
     cls=_Group,
-    commands=commands.ALL,
+    commands=[train.demo, train.train, *commands.ALL],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--block", multiple=True, is_eager=True, metavar="PLUGIN", help="Leave a plugin out.")
@@ -67,6 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except click.Abort:
         _fail("interrupted", 130)
     except Exception as error:
+        if is_interrupt(error):
+            _fail("interrupted", 130)
         if log.isEnabledFor(logging.DEBUG):
             raise
         _fail(_explain(error), 1)

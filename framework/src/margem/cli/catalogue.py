@@ -1,14 +1,11 @@
 """Describe plugins, components and settings, from the components' own declarations."""
 
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from margem.errors import CompositionError, nearest
 from margem.hookspecs import HOOKS
 from margem.registry import Registry
-
-if TYPE_CHECKING:
-    from margem.composition import Composition
 
 
 def overview(registry: Registry) -> dict[str, Any]:
@@ -69,18 +66,6 @@ def describe(component: Any) -> dict[str, Any]:
             }
             for key, rule in rules(component).items()
         ],
-    }
-
-
-def changed(composition: "Composition") -> dict[str, Any]:
-    """Return the settings that differ from their components' defaults."""
-    from margem.component import values
-
-    return {
-        name: value
-        for part in composition.components().values()
-        for name, value in values(part, "setting").items()
-        if repr(value) != repr(getattr(type(part)(), name))
     }
 
 

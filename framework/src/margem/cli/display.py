@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,8 +15,6 @@ from margem import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def plain(text: str) -> str:
@@ -52,15 +51,19 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[[int, st
         yield lambda done, note: bar.update(task, completed=done, note=note)
 
 
+def check_picture(path: files.PathLike) -> None:
+    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps"):
+        raise click.UsageError(f"cannot draw {path}: name a .png, .svg or .pdf file")
+
+
 def save_picture(path: files.PathLike, draw: Callable[["Figure"], None]) -> None:
     """Call `draw` on a new figure, which it may resize, and save that in the path's format."""
+    check_picture(path)
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(10, 6), dpi=110, layout="constrained")
-        if files.suffix(path)[1:] not in figure.canvas.get_supported_filetypes():
-            raise click.UsageError(f"cannot draw {path}: name a .png, .svg or .pdf file")
         draw(figure)
         with files.replacing(path) as temporary:
             figure.savefig(temporary)
@@ -81,6 +84,8 @@ def _jsonable(value: Any) -> Any:
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, float) and 0.999 < value < 1 - 1e-10:  # What it lacks of 1 matters.
+        return f"{value:.{2 - math.floor(math.log10(1 - value))}g}"
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
     if isinstance(value, list):

@@ -15,26 +15,22 @@ if TYPE_CHECKING:
     from margem.shards import Shards
     from margem.task import Data
 
-set_option = click.option(
-    "--set",
-    "assignments",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Change a setting; `margem plugins NAME` lists a component's.",
-)
-
 
 def compose(
     registry: Registry, task: str, assignments: Sequence[str] = (), **keywords: Any
 ) -> "Model":
     """Compose a model from keywords, of which None means the default, and `--set` texts."""
+    from margem.component import literal
     from margem.composition import BASES
     from margem.model import Model
 
     given = {key: value for key, value in keywords.items() if value is not None}
     texts = _pairs(assignments)
     given |= {kind: texts.pop(kind) for kind in BASES if kind in texts and kind != "task"}
-    model = Model(task, registry=registry).set_params(**given)
+    # The settings may decide which learner is chosen, and its rules how they are read.
+    given |= {key: literal(text) for key, text in texts.items()}
+    choices = {kind: given.pop(kind) for kind in BASES if kind in given and kind != "task"}
+    model = Model(task, **choices, settings=given, registry=registry)
     model.set_params(**_parsed(model, texts)).composition()
     return model
 

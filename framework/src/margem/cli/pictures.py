@@ -1,7 +1,10 @@
 """The pictures that belong to no task."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from margem.cli.display import save_picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -9,6 +12,11 @@ if TYPE_CHECKING:
     from margem.learner import Report
     from margem.model import Model
     from margem.task import Data
+
+
+def save_predictions(path: Path, model: "Model", data: "Data", predictions: Any) -> None:
+    task = model.composition_.task
+    save_picture(path, lambda figure: task.draw(figure, model, data, predictions))
 
 
 def side_by_side(panels: Mapping[str, tuple["Model", Any]], data: "Data", figure: "Figure") -> None:

@@ -1,0 +1,117 @@
+"""The commands that train a model."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from margem.cli import models, options, pictures
+from margem.cli.display import progress, save_picture, show
+from margem.registry import Registry
+
+if TYPE_CHECKING:
+    from margem.model import Model
+    from margem.shards import Shards
+
+
+@click.command()
+@click.argument("task", default="route")
+@click.option(
+    "-o", "--output", "folder", type=options.PATH, default="margem-demo", show_default=True
+)
+@options.json_option
+@click.pass_obj
+def demo(registry: Registry, task: str, folder: Path, as_json: bool) -> None:
+    """Train on built-in data, print the result and draw it."""
+    example = registry.get("task", task)().demo()
+    folder.mkdir(parents=True, exist_ok=True)
+    result: dict[str, Any] = {"demo": example.title}
+    panels = {}
+    for caption, keywords in example.models.items():
+        model = registry.compose(task, **keywords)
+        models.fit(model, example.train)
+        predictions = model.predict(example.test)
+        figures = model.composition_.task.evaluate(model, example.test, predictions)
+        figures |= model.describe()
+        result |= figures if len(example.models) == 1 else {caption: figures}
+        panels[caption] = model, predictions
+    picture, model_path = folder / f"{task}.png", folder / f"{task}.margem"
+    save_picture(picture, functools.partial(pictures.side_by_side, panels, example.test))
+    model.save(model_path)
+    show(result | {"picture": picture, "model": model_path}, as_json)
+
+
+@click.command()
+@click.argument("task")
+@options.data_argument
+@click.option("-o", "--output", required=True, type=options.PATH, help="The model file to write.")
+@click.option("--learner", metavar="NAME", help="The training method.")
+@click.option("--features", metavar="NAME", help="The feature map.")
+@click.option("--loss", metavar="NAME", help="The loss.")
+@click.option("--oracle", metavar="NAME", help="The inference method.")
+@click.option("--kernel", metavar="NAME", help="A kernel, for nonlinear scores.")
+@options.set_option
+@click.option(
+    "--validate",
+    multiple=True,
+    type=options.PATH,
+    help="Stop early on this DATA; repeat for each file.",
+)
+@click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long.")
+@click.option("--checkpoint", type=options.PATH, help="Save progress here, and resume from it.")
+@click.option(
+    "--shard", type=click.IntRange(1), metavar="N", help="Let workers read DATA, N files at a time."
+)
+@click.option("--curve", type=options.PICTURE, help="Draw the training curve to this file.")
+@options.picture_option
+@options.threads_option
+@options.scheduler_option
+@options.json_option
+@click.pass_obj
+def train(
+    registry: Registry,
+    /,
+    task: str,
+    paths: Sequence[Path],
+    output: Path,
+    validate: Sequence[Path],
+    shard: int | None,
+    curve: Path | None,
+    picture: Path | None,
+    as_json: bool,
+    **keywords: Any,
+) -> None:
+    """Learn a model from files. For routes, DATA is each map's files, then its route files."""
+    options.check_outputs([output, curve, picture, keywords["checkpoint"]], [*paths, *validate])
+    model = models.compose(registry, task, **keywords)
+    with progress("reading"):
+        data = model.read(*paths[:shard])
+        held_out = model.composition().task.read(validate, data.layout, True) if validate else None
+    try:
+        models.fit(model, _shards(paths, shard) if shard else data, held_out)
+    except KeyboardInterrupt:
+        if hasattr(model, "report_"):
+            _save_interrupted(model, output)
+        raise
+    model.save(output)
+    if curve:
+        save_picture(curve, functools.partial(pictures.curve, model.report_))
+    if picture:
+        pictures.save_predictions(picture, model, data, model.predict(data))
+    show({"model": output, **model.composition_.names, **models.summary(model)}, as_json)
+
+
+def _shards(paths: Sequence[Path], size: int) -> "Shards":
+    from margem.shards import Shards
+
+    return Shards(paths[first : first + size] for first in range(0, len(paths), size))
+
+
+def _save_interrupted(model: "Model", output: Path) -> None:
+    """Keep the best model so far, but never in place of a finished one."""
+    if output.exists():
+        output = output.with_stem(f"{output.stem}-interrupted")
+    model.save(output)
+    click.echo(f"saved the model so far to {output}", err=True)

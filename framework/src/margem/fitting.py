@@ -1,0 +1,88 @@
+"""Turn users' examples into problems, to train on and to score."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from margem import component
+from margem.arrays import Floats
+from margem.composition import Composition
+from margem.errors import CompositionError, InputError
+from margem.problem import Problem
+from margem.task import Data
+
+
+def as_data(X: Any, y: Any = None) -> Data:
+    if not isinstance(X, Data):
+        return Data(X, y)
+    return X if y is None else attrs.evolve(X, y=y)
+
+
+def labelled(X: Any, y: Any = None) -> Data:
+    """Do as `as_data`, but refuse inputs without their outputs."""
+    if (data := as_data(X, y)).y is None:
+        raise InputError("this requires y to be passed, but the target y is None")
+    return data
+
+
+def training_problem(
+    composition: Composition, data: Data, sample_weight: Any, fresh: bool, classes: Any = None
+) -> Problem:
+    """Check the examples; if `fresh`, fit the task and the feature map to them."""
+    task, features = composition.task, composition.feature_map
+    if fresh:
+        inputs, outputs = task.fit(data.X, data.y, classes)
+    else:
+        inputs = task.inputs(data.X)
+        outputs = task.outputs(inputs, data.y)
+    if len(inputs) != len(outputs) or not len(inputs):
+        raise InputError(
+            f"training needs at least one input and an output for each, "
+            f"but got {len(inputs)} inputs and {len(outputs)} outputs"
+        )
+    weights = _sample_weights(sample_weight, inputs)
+    encoded = features.fit(task, inputs, outputs) if fresh else features.encode(inputs)
+    return Problem(composition, inputs, encoded, outputs, weights)
+
+
+def scorer(composition: Composition, data: Data, sample_weight: Any = None) -> Callable[[], float]:
+    """Encode data once, and return a function that scores the learner's current state on it."""
+    task = composition.task
+    problem = Problem(composition, task.inputs(data.X))
+    weights = None if sample_weight is None else _sample_weights(sample_weight, problem.inputs)
+
+    def score() -> float:
+        predictions = task.answers(problem.inputs, composition.learner.predict(problem))
+        return task.score(problem.inputs, data.y, predictions, weights)
+
+    return score
+
+
+def carry_over(old: Composition, new: Composition) -> None:
+    """Copy what was learned into fresh components, unless it would mean something else there."""
+    for kind in "task", "features", "kernel", "learner", "lift":
+        before, after = getattr(old, kind), getattr(new, kind)
+        if type(before) is not type(after) or (kind != "learner" and repr(before) != repr(after)):
+            raise CompositionError(
+                f"training cannot go on from the last weights after a change of "
+                f"{'kernel' if kind == 'lift' else kind}; call fit, without warm_start"
+            )
+    for kind, part in new.components().items():
+        if type(before := getattr(old, kind)) is type(part):
+            component.restore(part, copy.deepcopy(component.values(before, "learned")), "learned")
+
+
+def _sample_weights(given: Any, inputs: Sequence[Any]) -> Floats:
+    if given is None:
+        return np.ones(len(inputs))
+    weights = np.array(np.asarray(given), float)
+    if weights.ndim == 0:
+        weights = np.full(len(inputs), weights)
+    if weights.shape != (len(inputs),) or not np.isfinite(weights).all() or (weights < 0).any():
+        raise InputError(f"sample_weight must be {len(inputs)} finite numbers, none negative")
+    if not weights.any():
+        raise InputError("every sample weight is zero; at least one must be non-zero")
+    return weights
