@@ -92,6 +92,12 @@ def test_empty_windows_count(log):
         "ann\tbo\t0\nbo\tcy\t0\nbo\tann\t20\nann\tcy\t80\n",
         "Ward contacts\n\nFrom;To;Time\nann;bo;0,0\n\nann;cy;80,0\nbo;cy;0,0\nbo;ann;20,0\n",
         "who,whom,when\nann,bo,0\nbo,cy,0\nbo,ann,20\nann,cy,80\n",
+        "row,person_a,person_b,time\n1,ann,bo,0\n2,bo,cy,0\n3,bo,ann,20\n4,ann,cy,80\n",
+        "% sym unweighted\n% 4 3 3\nann bo 1 0\nbo cy 1 0\nbo ann 1 20\nann cy 1 80\n",
+        *(
+            f"{day(0)} ann bo\n{day(0)} bo cy\n{day(1)} bo ann\n{day(4)} ann cy\n"
+            for day in (lambda n: f"2024-03-01 0{n}:30:00", lambda n: f"2024-03-01 {n + 1}:30 PM")
+        ),
         *(
             f"{day(0)},ann,bo\n{day(0)},bo,cy\n{day(1)},bo,ann\n{day(4)},ann,cy\n"
             for day in (
@@ -102,6 +108,11 @@ def test_empty_windows_count(log):
                 lambda n: f"3/{10 + n}/2024 8:00 AM",
                 lambda n: f"0{n + 1}.03.2024",
                 lambda n: f"{n + 1} Mar 2024",
+                lambda n: ["20240228", "20240229", "", "", "20240303"][n],
+                lambda n: ["202311", "202312", "", "", "202403"][n],
+                lambda n: ["2024-01-31", "2024-02-29", "", "", "2024-05-31"][n],
+                lambda n: f"2024-0{n + 1}",
+                lambda n: f"{2020 + n}-01-01",
             )
         ),
     ],
@@ -121,11 +132,69 @@ def test_other_spellings_give_the_same_history(log, text):
         ("0,a,b\n1,a,b\n9000000000,a,b\n", {}, "too many time steps"),
         ("a,b\n", {}, "two nodes and a time"),
         (CLEAN, {"window": "-3"}, "positive length"),
+        (CLEAN, {"window": "1m"}, "positive length"),
+        ("1700000000000,a,b\n1700000060000,a,b\n", {"window": "1min"}, "too large to be seconds"),
+        ("2024-01-01,a,b\n2024-01-02,a,b\n", {"end": 5}, "give a date"),
+        ("1 2 1 1200000000\n1 2 -1 1200000020\n", {}, "line 2.*may remove an edge"),
+        ("0,2,a,b\n1,4,b,c\n3,5,c,a\n", {}, "unclear which columns are the nodes"),
+        ("id,x,y,time\n1,a,b,0\n2,b,c,0\n3,c,a,1\n", {}, "unclear which columns are the nodes"),
+        ("date,time,x,y\n2024-01-01,830,a,b\n", {}, "unclear which column is the time"),
+        ("72,1,1\n70,2,1\n71,3,2\n70,1,3\n", {}, "unclear which column is the time"),
     ],
 )
 def test_bad_logs_name_the_cause(log, text, options, message):
     with pytest.raises(margem.InputError, match=message):
         log(text, **options)
+
+
+@pytest.mark.parametrize("order", ["tij", "ijt"])
+def test_a_small_time_is_told_from_numbered_nodes(log, order):
+    run = list(simulate(random_graph(40, 0.2, directed=True), 0.8, 0.95, 20))
+    rows = [{"t": t, "i": i, "j": j} for t, graph in enumerate(run) for i, j in graph.edges()]
+    history = log(
+        "\n".join(" ".join(str(row[key]) for key in order) for row in rows), directed=True
+    )
+    assert [graph.codes.tolist() for graph in history[:]] == [graph.codes.tolist() for graph in run]
+
+
+def test_months_are_calendar_months(log):
+    history = log("2024-01-30,a,b\n2024-02-01,a,b\n2024-04-30,a,b\n", window="1mo")
+    assert (history.steps.tolist(), history.unit) == ([0, 1, 3], "months")
+
+
+def test_a_header_of_groups_is_no_node(log, tmp_path):
+    (path := tmp_path / "groups.csv").write_text("pupil,form\nann,A\nbo,A\ncy,B\ndi,B\n")
+    history = log(CLEAN, groups=path)
+    assert history.pairs.nodes == ["ann", "bo", "cy", "di"]
+    assert set(estimate(history).groups) == {("A", "A"), ("A", "B"), ("B", "B")}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("u,v\nv,w\n", [("u", "v"), ("v", "w")]),
+        ("ann,bo\n7,ann\n", [("7", "ann"), ("ann", "bo")]),
+        ("Person 1,Person 2\nann,bo\n", [("ann", "bo")]),
+        ("10,2.0\n2,3.0\n", [("2", "3"), ("2", "10")]),
+        ("0,1,1\n1,0,0\n1,0,0\n", "adjacency matrix"),
+        (CLEAN, "contact log"),
+        ("0 a b\n0 b c\n1 c a\n", "unclear which columns"),
+    ],
+)
+def test_edge_lists_are_read_rightly_or_refused(tmp_path, text, expected):
+    (path := tmp_path / "edges.csv").write_text(text)
+    if isinstance(expected, str):
+        with pytest.raises(margem.InputError, match=expected):
+            read_edges(path)
+    else:
+        assert read_edges(path).edges() == expected
+
+
+def test_a_log_trains_a_model(cli, tmp_path):
+    (path := tmp_path / "log.csv").write_text(CLEAN)
+    assert cli("train", "markov", path, "-o", tmp_path / "m", "--set", "window=40").status == 0
+    found = estimate(read_log(path, 40))
+    assert margem.load(tmp_path / "m").coef_.tolist() == [found.p, found.q]
 
 
 def test_fractional_windows_do_not_slip(log):

@@ -36,6 +36,14 @@ def test_the_default_learner_recovers_p_and_q():
         model.fit(run[:1], [{"degree": 3}])
 
 
+def test_a_following_graph_may_bring_new_nodes():
+    X, y = [Graph.from_edges([("b", "c")])], [Graph.from_edges([("b", "c"), ("c", "d")])]
+    model = margem.compose("markov").fit(X, y)
+    assert model.coef_.tolist() == [1, 0.5]
+    assert model.evaluate(X, y)["statistics"][0]["mean"] == pytest.approx(2, abs=0.2)
+    assert model.score(X, y) == -0.5
+
+
 @needs_zero_margin
 @pytest.mark.parametrize(
     ("start", "goal", "p"), [(10, 50, 0.780), (50, 10, 0.157), (30, 30, 0.469)]

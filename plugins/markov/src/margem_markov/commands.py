@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import margem
-from margem import cli, files, limits
+from margem import cli, limits
 
 if TYPE_CHECKING:
     from margem_markov.graph import Graph
 
-_PATH = click.Path(path_type=Path)
 _PROBABILITY = click.FloatRange(0, 1)
 _directed = click.option("--directed", is_flag=True, help="Edges have a direction.")
 _self_loops = click.option(
     "--self-loops", is_flag=True, default=None, help="Allow self-loops. [default: if any is seen]"
 )
-_picture = click.option("--picture", type=_PATH, help="Draw the result to a PNG, SVG or PDF file.")
 _freeze = click.option("--freeze", multiple=True, metavar="NODE", help="Keep this node's edges.")
 
 
@@ -30,41 +28,32 @@ def markov() -> None:
 
 
 @markov.command()
-@click.argument("log", type=_PATH)
-@click.option("--window", help="One step, as 20, 5min or 1d. [default: the times' common divisor]")
+@click.argument("log", type=cli.PATH)
+@click.option("--window", help="One step: 20, 5min, 1d, 1mo. [default: the times' common divisor]")
 @click.option("--start", help="When observation began. [default: the first contact]")
 @click.option("--end", help="The last moment observed. [default: the last contact]")
 @click.option("--time", metavar="COLUMN", help="The time column: a name, a number, first or last.")
 @click.option("--time-format", help="How dates are spelt, such as %d/%m/%Y.")
-@click.option("--groups", type=_PATH, help="A table of each node and its group.")
+@click.option("--groups", type=cli.PATH, help="A table of each node and its group.")
 @click.option("--confidence", type=float, default=0.95, show_default=True)
 @_directed
 @_self_loops
-@_picture
+@cli.picture_option
 @cli.json_option
-def fit(
-    log: Path,
-    groups: Path | None,
-    confidence: float,
-    picture: Path | None,
-    as_json: bool,
-    **reading: Any,
-) -> None:
+def fit(log: Path, confidence: float, picture: Path | None, as_json: bool, **reading: Any) -> None:
     """Estimate p and q from a contact log, and show how well they fit it."""
     from margem_markov import comparison, estimation, logs, pictures
 
-    if picture:
-        files.check_output(picture, log)
+    cli.check_outputs([picture], [log])
     with cli.progress("fitting"):
-        members = logs.read_groups(groups) if groups else None
-        history = logs.read_log(log, nodes=members or (), **reading)
-        found = estimation.estimate(
-            history, groups=members or history.groups, confidence=confidence
-        )
+        history = logs.read_log(log, **reading)
+        found = estimation.estimate(history, confidence=confidence)
         result: dict[str, Any] = {
             "nodes": len(history.pairs.nodes),
+            "directed": history.pairs.directed,
             "steps": len(history),
             "window": history.window,
+            "window_unit": history.unit or None,
         }
         result |= found.summary()
         if picture or found.p + found.q >= 0:
@@ -76,10 +65,10 @@ def fit(
 
 
 @markov.command()
-@click.argument("start", type=_PATH)
+@click.argument("start", type=cli.PATH)
 @click.option("--degree", type=float, help="The mean degree wanted. [default: the start's]")
 @click.option("--clustering", type=float, help="The global clustering coefficient wanted.")
-@click.option("-o", "--output", type=_PATH, help="The model file to write.")
+@click.option("-o", "--output", type=cli.PATH, help="The model file to write.")
 @_freeze
 @_directed
 @_self_loops
@@ -98,8 +87,7 @@ def match(
     **keywords: Any,
 ) -> None:
     """Find the p and q that take an edge list to a target in one step."""
-    if output:
-        files.check_output(output, start)
+    cli.check_outputs([output], [start])
     wanted = {"degree": degree, "clustering": clustering}
     if not (target := {name: value for name, value in wanted.items() if value is not None}):
         raise click.UsageError("give --degree, --clustering or both")
@@ -116,19 +104,19 @@ def match(
 
 
 @markov.command()
-@click.argument("start", type=_PATH, required=False)
+@click.argument("start", type=cli.PATH, required=False)
 @click.option("--nodes", type=click.IntRange(1), help="Start from a stationary graph of this size.")
 @click.option("-p", type=_PROBABILITY, help="The chance that an edge stays.")
 @click.option("-q", type=_PROBABILITY, help="The chance that a missing edge stays missing.")
 @click.option("--degree", type=float, help="In place of -q: the mean degree in the long run.")
-@click.option("--model", "model_path", type=_PATH, help="Take p and q from a trained model.")
+@click.option("--model", "model_path", type=cli.PATH, help="Take p and q from a trained model.")
 @click.option("--steps", type=click.IntRange(0, limits.STEPS), default=100, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("-o", "--output", type=_PATH, help="The contact log to write.")
+@click.option("-o", "--output", type=cli.PATH, help="The contact log to write.")
 @_freeze
 @_directed
 @_self_loops
-@_picture
+@cli.picture_option
 @cli.json_option
 @click.pass_obj
 def simulate(
@@ -146,8 +134,7 @@ def simulate(
 
     from margem_markov import logs, pictures, simulation
 
-    for path in filter(None, (output, picture)):
-        files.check_output(path, *filter(None, (model["start"], model["model_path"])))
+    cli.check_outputs([output, picture], [*filter(None, (model["start"], model["model_path"]))])
     first, p, q, frozen = _setting_out(registry, seed, **model)
     edges = np.zeros(steps + 1)
 

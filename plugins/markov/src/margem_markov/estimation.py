@@ -63,6 +63,11 @@ class Estimate:
         if math.isnan(self.q):
             return ["No pair was missing before the last snapshot, so the data says nothing of q."]
         (p_low, p_high), (birth_low, birth_high) = self.p_interval, self.birth_interval
+        if p_high < 0.01 and self.birth_rate < 1e-4:
+            return [
+                "Hardly any edge lasts into the next step. If the contacts are instants, such as "
+                "messages, use a longer window."
+            ]
         if p_low <= birth_high and birth_low <= p_high:
             return [
                 "The data cannot tell p from 1 - q: an edge is about as likely whether or not it "
@@ -101,7 +106,8 @@ def estimate(
 ) -> Estimate:
     """Estimate p and q from a history, or from graphs of the same nodes at equal time steps.
 
-    `groups` maps each node to its group, and adds an estimate for each pair of groups.
+    `groups` maps each node to its group, and adds an estimate for each pair of groups. It
+    defaults to the groups that a log gave.
     """
     if not 0 < confidence < 1:
         raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}")
@@ -116,6 +122,7 @@ def estimate(
     trials = history.pairs.count() * (len(history) - 1)
     stays, before, after = (int(np.count_nonzero(mark)) for mark in marks)
     overall = counted(stays, before, after, trials, confidence)
+    groups = history.groups if groups is None else groups
     return attrs.evolve(
         overall, groups=_by_group(history, marks, groups, confidence) if groups else {}
     )

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from margem_markov import measures
 from margem_markov.graph import Graph
 from margem_markov.simulation import Chain
 
@@ -19,3 +20,12 @@ class Start:
     graph: Graph
     chain: Chain
     given: Any
+
+
+def edges_wanted(x: Start, target: Target) -> int:
+    """Return a target's edge count. With neither edges nor degree given, the start's is kept."""
+    if isinstance(target, Graph):
+        return len(target)
+    if "degree" in target:
+        return round(target["degree"] / measures.degree_per_edge(x.graph.pairs))
+    return round(target.get("edges", len(x.graph)))

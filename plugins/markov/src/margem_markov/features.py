@@ -17,7 +17,7 @@ import numpy as np
 import margem
 from margem import Floats, InputError, Sparse, sparse
 from margem_markov import measures
-from margem_markov.examples import Start, Target
+from margem_markov.examples import Start, Target, edges_wanted
 from margem_markov.graph import Graph
 
 _RATE = 0.2
@@ -103,15 +103,13 @@ class GraphStatistics(margem.FeatureMap):
         return np.array([len(graph), *([self._second(graph)] if self.second else [])], float)
 
     def wanted(self, x: Start, target: Target) -> Floats:
-        """Return what a target asks for. With no degree given, the start's is kept."""
+        """Return what a target asks for, as `measure` would give it."""
         if isinstance(target, Graph):
             return self.measure(target)
         if self.second and self.second not in target:
             raise InputError(f"every target must give {self.second}, since one does")
-        per_edge = measures.degree_per_edge(x.graph.pairs)
-        edges = target["degree"] / per_edge if "degree" in target else len(x.graph)
         second = [target[self.second]] if self.second else []
-        return np.array([round(target.get("edges", edges)), *second], float)
+        return np.array([edges_wanted(x, target), *second], float)
 
     def constraints(self, problem: margem.Problem) -> margem.Constraints:
         return margem.Constraints.of(2, lower=0, upper=1)

@@ -1,7 +1,7 @@
 """A graph as a sorted array of pair codes, and its conversions to and from other libraries."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from numbers import Integral
 from typing import Any, Self
 
@@ -37,7 +37,8 @@ class Pairs:
         else:
             known = {name: at for at, name in enumerate(self.nodes)}
         if unknown := [name for name in names if name not in known]:
-            raise InputError(f"the graph has no node {unknown[0]!r}; list it among the nodes")
+            some = ", ".join(map(repr, self.nodes[:3]))
+            raise InputError(f"the graph has no node {unknown[0]!r}; its first nodes are {some}")
         return np.array([known[name] for name in names], np.int64)
 
     def codes(self, sources: Ints, targets: Ints) -> Ints:
@@ -70,13 +71,13 @@ class Graph:
     ) -> Self:
         """Build from pairs of names. `nodes`, names or a count, adds those with no edge."""
         rows = edges.tolist() if isinstance(edges, np.ndarray) else list(edges)
-        if any(isinstance(row, str) or np.ndim(row) == 0 or len(row) != 2 for row in rows[:1]):
+        if any(isinstance(row, str) or not isinstance(row, Sized) or len(row) != 2 for row in rows):
             raise InputError("each edge must be a pair of nodes")
         ends = [end for source, target in rows for end in (source, target)]
         if self_loops is None:
             self_loops = any(source == target for source, target in rows)
         given = ends if nodes is None else nodes
-        names = range(given) if isinstance(given, int) else list(dict.fromkeys(given))
+        names = range(given) if isinstance(given, int | np.integer) else list(dict.fromkeys(given))
         pairs = Pairs(names, directed, self_loops)
         return cls.from_numbers(pairs, *pairs.numbers(ends).reshape(-1, 2).T)
 
@@ -107,7 +108,7 @@ class Graph:
     def on(self, pairs: Pairs) -> "Graph":
         """Return the same edges over another set of pairs, matching nodes by name."""
         sources, targets = self.ends()
-        if pairs.nodes != self.nodes:
+        if not _same(pairs.nodes, self.nodes):
             places = pairs.numbers(self.nodes)
             sources, targets = places[sources], places[targets]
         elif (pairs.directed, pairs.self_loops) == (self.pairs.directed, self.pairs.self_loops):
@@ -162,7 +163,7 @@ def aligned(
     if not graphs:
         raise InputError("there is no graph; give at least one")
     nodes = graphs[0].nodes
-    if any(graph.nodes != nodes for graph in graphs):
+    if not all(_same(graph.nodes, nodes) for graph in graphs):
         if not all(isinstance(item, Graph) or hasattr(item, "is_directed") for item in sources):
             sizes = sorted({len(graph.nodes) for graph in graphs})
             raise InputError(f"the matrices have {sizes} nodes; give each the same nodes in order")
@@ -179,6 +180,10 @@ def distinct(codes: Ints) -> Ints:
     """Sort an array in place, and return its distinct values."""
     codes.sort()
     return codes[np.append(True, codes[1:] != codes[:-1])] if len(codes) else codes
+
+
+def _same(nodes: Sequence[Any], others: Sequence[Any]) -> bool:
+    return nodes is others or nodes == others  # The graphs of a long run share one list.
 
 
 def _convert(source: Any) -> Graph:

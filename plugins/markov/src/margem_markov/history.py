@@ -22,7 +22,9 @@ class History:
     groups: dict[Any, Any] | None = None
     """Each node's group, where the log gave them."""
     window: float | None = None
-    """The time that one step covers, in the log's units, or in seconds for dates."""
+    """The time that one step covers, in `unit`."""
+    unit: str = ""
+    """Seconds or months; empty for the log's own units."""
 
     @classmethod
     def from_contacts(cls, pairs: Pairs, codes: Ints, steps: Ints, length: int) -> Self:
@@ -48,7 +50,10 @@ class History:
     def __iter__(self) -> Iterator[Graph]:
         return self.snapshots(np.arange(self.length))
 
-    def __getitem__(self, step: int) -> Graph:
+    def __getitem__(self, step: int | slice) -> Any:
+        """Return one graph, or a list of them for a slice."""
+        if isinstance(step, slice):
+            return list(self.snapshots(np.arange(*step.indices(self.length))))
         return Graph(self.pairs, self.codes[self.steps == range(self.length)[step]])
 
     def snapshots(self, steps: Ints) -> Iterator[Graph]:

@@ -8,7 +8,7 @@ from margem_markov.graph import Graph, Pairs, distinct
 
 
 def degree_per_edge(pairs: Pairs) -> float:
-    return (1 if pairs.directed else 2) / len(pairs.nodes)
+    return (1 if pairs.directed else 2) / max(1, len(pairs.nodes))
 
 
 def degree(graph: Graph) -> float:

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 import margem
-from margem import InputError, sparse
-from margem_markov.examples import Start, Target
+from margem import InputError, limits, sparse
+from margem_markov.examples import Start, Target, edges_wanted
 from margem_markov.graph import Graph, aligned, as_graph
 from margem_markov.history import History
 from margem_markov.simulation import Chain, random_graph, simulate, stationary_density
 
 _CHECK_DRAWS = 200
 _CHECK_EDGES = 5_000_000
+_MOST_SNAPSHOTS = 1_000_000
 
 
 class Markov(margem.Task):
@@ -24,7 +25,11 @@ class Markov(margem.Task):
 
     structure = "markov"
     defaults = {"features": "graph-statistics", "oracle": "simulator", "learner": "likelihood"}
+    packages = {"zero-margin": "margem-perceptron"}
 
+    window: Any = margem.setting(
+        None, "One step of a contact log, such as 20, 5min or 1d; None is its times' divisor."
+    )
     directed: bool | None = margem.setting(
         None, "Whether edges have a direction; None follows the training graphs.", kind=bool
     )
@@ -44,14 +49,17 @@ class Markov(margem.Task):
             name: any(getattr(pairs, name) for pairs in seen) if chosen is None else chosen
             for name, chosen in (("directed", self.directed), ("self_loops", self.self_loops))
         }
+        return super().fit(self._widened(X, y), y)
+
+    def _widened(self, X: Any, y: Any) -> list[Any]:
+        """Give each start the nodes of the graph that followed: they were there, without edges."""
+        X, y = _listed(X), _listed(y)
         if len(X) != len(y):
             raise InputError(f"there are {len(X)} graphs and {len(y)} targets; give one for each")
-        # A node that only the following graph has was there, without edges, before.
-        starts = [
-            x if isinstance(target, Mapping | Real) else aligned([x, target], **self.kind)[0]
+        return [
+            x if isinstance(target, Mapping | Real) else aligned([x, target])[0]
             for x, target in zip(X, y, strict=True)
         ]
-        return super().fit(starts, y)
 
     def inputs(self, X: Any) -> list[Start]:
         graphs = [(as_graph(given), given) for given in _listed(X)]
@@ -60,9 +68,14 @@ class Markov(margem.Task):
             raise InputError(
                 "this graph is directed and the model is not; train with directed=True"
             )
-        starts = [(as_graph(graph, **self.kind), given) for graph, given in graphs]
-        frozen = self.frozen_nodes, self.frozen_pairs
-        return [Start(graph, Chain.of(graph.pairs, *frozen), given) for graph, given in starts]
+        starts: list[Start] = []
+        for graph, given in graphs:
+            graph = as_graph(graph, **self.kind)
+            shared = starts and starts[-1].graph.nodes is graph.nodes
+            frozen = self.frozen_nodes, self.frozen_pairs
+            chain = starts[-1].chain if shared else Chain.of(graph.pairs, *frozen)
+            starts.append(Start(graph, chain, given))
+        return starts
 
     def outputs(self, inputs: Sequence[Start], y: Any) -> list[Target]:
         return [_target(x, target) for x, target in zip(inputs, _listed(y), strict=True)]
@@ -71,8 +84,9 @@ class Markov(margem.Task):
         return [graph.like(x.given) for x, graph in zip(inputs, outputs, strict=True)]
 
     def parts(self, x: Start, output: Target) -> margem.Sparse:
-        """A graph's statistics are not sums over parts, so there are none to list."""
-        return sparse.indicator([])
+        """The edges before and after, or a target's figures. They only tell examples apart."""
+        after = output.values() if isinstance(output, Mapping) else [len(output)]
+        return sparse.from_dense(np.array([len(x.graph), *after], float))
 
     def same(self, output: Any, other: Any) -> bool:
         graphs = isinstance(output, Graph) and isinstance(other, Graph)
@@ -82,22 +96,16 @@ class Markov(margem.Task):
         self, inputs: Sequence[Start], y: Any, predictions: Any, weights: Any = None
     ) -> float:
         """The mean relative error of the edge count, negated."""
-        from margem_markov.features import GraphStatistics
-
+        starts = self.inputs(self._widened([x.graph for x in inputs], y))
         wanted, got = (
-            np.array(
-                [
-                    GraphStatistics().wanted(x, _target(x, t))[0]
-                    for x, t in zip(inputs, side, strict=True)
-                ]
-            )
+            np.array([edges_wanted(x, _target(x, t)) for x, t in zip(starts, side, strict=True)])
             for side in (_listed(y), predictions)
         )
         return -float(np.average(abs(got - wanted) / np.maximum(wanted, 1), weights=weights))
 
     def evaluate(self, model: margem.Model, data: margem.Data, predictions: Any) -> dict[str, Any]:
         """Draw at the learned p and q, and give the thesis's diagnostics (§6.4.1)."""
-        problem = model.problem(data.X, data.y)
+        problem = model.problem(self._widened(data.X, data.y), data.y)
         features: Any = problem.features
         count = min(_CHECK_DRAWS, _CHECK_EDGES // (1 + len(problem.inputs[0].graph)))
         examples = [problem.examples[n % len(problem)] for n in range(max(count, len(problem), 3))]
@@ -139,10 +147,11 @@ class Markov(margem.Task):
         from margem_markov.comparison import compare
         from margem_markov.pictures import draw_histories
 
-        starts, frozen = self.inputs(data.X), (self.frozen_nodes, self.frozen_pairs)
+        starts = self.inputs(data.X if data.y is None else self._widened(data.X, data.y))
+        frozen = self.frozen_nodes, self.frozen_pairs
         following = self.outputs(starts, data.y) if data.y is not None else []
         chained = all(map(self.same, following, (x.graph for x in starts[1:])))
-        if len(following) > 1 and chained and frozen == (None, None):
+        if len(following) > 1 and chained and all(part is None for part in frozen):
             history = History.from_snapshots([starts[0].graph, *following])
             draw_histories(figure, compare(history, model.p_, model.q_).histories())
             return
@@ -159,16 +168,16 @@ class Markov(margem.Task):
         return margem.Demo(f"120 nodes that evolve with p = {p} and q = {q}", train, test)
 
     def read(self, paths: Sequence[Path], layout: Any, answers: bool) -> margem.Data:
-        """Read edge lists: snapshots in order of time."""
-        from margem_markov.logs import read_edges
+        """Read edge lists, as snapshots in order of time; or, with `answers`, one contact log."""
+        from margem_markov.logs import read_edges, read_log
 
         directed = bool((self.kind or vars(self))["directed"])
-        graphs = aligned(read_edges(path, directed=directed) for path in paths)
-        if answers and len(graphs) < 2:
-            raise InputError(
-                "give two or more edge lists in order of time; for a contact log use "
-                "`margem markov fit`, and for a target `margem markov match`"
-            )
+        if answers and len(paths) == 1:
+            history = read_log(paths[0], self.window, directed=directed)
+            limits.check(len(history), _MOST_SNAPSHOTS, "snapshots", "Set a longer window.")
+            graphs = list(history)
+        else:
+            graphs = aligned(read_edges(path, directed=directed) for path in paths)
         return margem.Data(graphs[:-1], graphs[1:]) if answers else margem.Data(graphs)
 
     def write(self, path: Path, data: margem.Data, predictions: Any) -> None:
