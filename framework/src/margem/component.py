@@ -29,6 +29,7 @@ CAPABILITIES = {
     "precomputed": "a precomputed kernel matrix",
     "dual": "a learner that applies the kernel to labelled rows itself",
     "online": "a learner with partial_fit",
+    "warm_start": "a start from the last fit's weights",
     "certified": "a learner that stops on a duality gap",
     "batched": "an oracle whose batch call runs without the interpreter lock",
 }

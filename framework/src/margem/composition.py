@@ -171,6 +171,7 @@ def check(registry: Registry, composition: Composition) -> None:
     if fault := _fault(composition):
         raise CompositionError(f"{fault}. {_alternatives(registry, composition)}")
     composition.capabilities = frozenset().union(*_given(composition).values())
+    composition.task.composed_with = composition.capabilities
 
 
 def _installed(registry: Registry, task: Task, kind: str, name: str | None) -> str | None:

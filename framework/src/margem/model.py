@@ -197,7 +197,8 @@ class Model(Estimator):
         if composition and name.endswith("_") and not name.startswith("_"):
             if (value := getattr(composition.task, name, None)) is not None:
                 return value
-            if name in (attributes := composition.learner.attributes(Problem(composition))):
+            found = composition.learner.attributes(Problem(composition))
+            if name in (attributes := composition.task.attributes(found)):
                 return attributes[name]
         if isinstance(getattr(type(self), name, None), property):
             return object.__getattribute__(self, name)  # Raises the property's own reason.

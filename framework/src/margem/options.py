@@ -76,3 +76,6 @@ class RunOptions(Component):
     callback: Any = setting(
         None, "A function of the report, called after each pass. Returning True stops training."
     )
+
+    def given(self) -> Set[str]:
+        return {"warm_start"} if self.warm_start else set()

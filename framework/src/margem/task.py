@@ -1,6 +1,6 @@
 """The contract of a task: what inputs and outputs are, and how users give and get them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -79,6 +79,9 @@ class Task(Component):
     packages: ClassVar[Mapping[str, str]] = {}
     """The package to install for each default, or advised component, of another plugin."""
 
+    composed_with: Set[str] = frozenset()
+    """The capabilities of the whole composition, once it is checked."""
+
     @property
     def minimises(self) -> bool:
         """Whether scores are costs, so that the best output has the lowest."""
@@ -151,6 +154,10 @@ class Task(Component):
     def evaluate(self, model: "Model", data: Data, predictions: Any) -> dict[str, Any]:
         """Return the figures of `margem evaluate`: scalars, dicts, and tables as lists of dicts."""
         return {"score": self.score(self.inputs(data.X), data.y, predictions)}
+
+    def attributes(self, found: dict[str, Any]) -> dict[str, Any]:
+        """Restate the learner's fitted attributes, such as `coef_`, in the user's units."""
+        return found
 
     def describe(self, model: "Model") -> dict[str, Any]:
         """Say what was learned in the user's terms, for `margem inspect`."""
