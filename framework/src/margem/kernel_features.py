@@ -244,32 +244,27 @@ def _split(table: Floats, sites: Sequence[Matrix]) -> list[Floats]:
 
 @compiled(reorder=True)
 def _add_products(rows: Floats, weights: Floats, scores: Floats) -> None:
-    """Add rows @ weightsᵀ to the sites' scores, four sites by two channels at a time."""
-    count, channels, sums = len(rows), len(weights), np.empty((4, 2))
-    for channel in range(0, channels, 2):
+    """Add rows @ weightsᵀ to the sites' scores, four sites by three channels at a time.
+
+    That many sums fill the registers, and beat BLAS, which would repack the weights on each call.
+    """
+    count, channels = len(rows), len(weights)
+    for channel in range(0, channels, 3):
         u, v = weights[channel], weights[min(channel + 1, channels - 1)]
+        w = weights[min(channel + 2, channels - 1)]
         for site in range(0, count, 4):
             a, b = rows[site], rows[min(site + 1, count - 1)]
             c, d = rows[min(site + 2, count - 1)], rows[min(site + 3, count - 1)]
-            au = av = bu = bv = cu = cv = du = dv = 0.0
+            au = av = aw = bu = bv = bw = cu = cv = cw = du = dv = dw = 0.0
             for j in range(len(a)):
-                au, av, bu, bv = (
-                    au + a[j] * u[j],
-                    av + a[j] * v[j],
-                    bu + b[j] * u[j],
-                    bv + b[j] * v[j],
-                )
-                cu, cv, du, dv = (
-                    cu + c[j] * u[j],
-                    cv + c[j] * v[j],
-                    du + d[j] * u[j],
-                    dv + d[j] * v[j],
-                )
-            sums[0, 0], sums[0, 1], sums[1, 0], sums[1, 1] = au, av, bu, bv
-            sums[2, 0], sums[2, 1], sums[3, 0], sums[3, 1] = cu, cv, du, dv
+                au, av, aw = au + a[j] * u[j], av + a[j] * v[j], aw + a[j] * w[j]
+                bu, bv, bw = bu + b[j] * u[j], bv + b[j] * v[j], bw + b[j] * w[j]
+                cu, cv, cw = cu + c[j] * u[j], cv + c[j] * v[j], cw + c[j] * w[j]
+                du, dv, dw = du + d[j] * u[j], dv + d[j] * v[j], dw + d[j] * w[j]
+            sums = au, av, aw, bu, bv, bw, cu, cv, cw, du, dv, dw
             for down in range(min(4, count - site)):
-                for across in range(min(2, channels - channel)):
-                    scores[(site + down) * channels + channel + across] += sums[down, across]
+                for across in range(min(3, channels - channel)):
+                    scores[(site + down) * channels + channel + across] += sums[3 * down + across]
 
 
 @compiled
