@@ -17,7 +17,6 @@ class Small(NamedTuple):
     """A training score that shows learning: well above that of zero weights."""
     outputs: Callable | None = None
     """Lists every output of an input, in the oracle's form."""
-    settings: dict = {}
 
 
 def near(random, centres, labels):

@@ -53,7 +53,7 @@ def test_its_learner_runs_on_the_bundled_tasks(task):
     from tests.problems import PROBLEMS
 
     problem = PROBLEMS[task]
-    model = margem.compose(task, learner="passive-aggressive", **problem.settings)
+    model = margem.compose(task, learner="passive-aggressive", max_passes=20)
     assert model.fit(problem.X, problem.y).score(problem.X, problem.y) >= problem.good
 
 
