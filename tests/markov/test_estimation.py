@@ -176,6 +176,8 @@ def test_a_header_of_groups_is_no_node(log, tmp_path):
         ("ann,bo\n7,ann\n", [("7", "ann"), ("ann", "bo")]),
         ("Person 1,Person 2\nann,bo\n", [("ann", "bo")]),
         ("10,2.0\n2,3.0\n", [("2", "3"), ("2", "10")]),
+        ("1,2\n2,01\n", [("01", "2"), ("1", "2")]),
+        ("7,2\n2,5\n", [("2", "5"), ("2", "7")]),
         ("0,1,1\n1,0,0\n1,0,0\n", "adjacency matrix"),
         (CLEAN, "contact log"),
         ("0 a b\n0 b c\n1 c a\n", "unclear which columns"),

@@ -49,7 +49,8 @@ class Pairs:
             )
         if not self.directed:
             sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
-        return sources.astype(np.int64, copy=False) * len(self.nodes) + targets
+        codes = np.multiply(sources, len(self.nodes), dtype=np.int64)
+        return np.add(codes, targets, out=codes)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -179,7 +180,8 @@ def aligned(
 def distinct(codes: Ints) -> Ints:
     """Sort an array in place, and return its distinct values."""
     codes.sort()
-    return codes[np.append(True, codes[1:] != codes[:-1])] if len(codes) else codes
+    new = codes[1:] != codes[:-1]
+    return codes if new.all() else codes[np.append(True, new)]
 
 
 def _same(nodes: Sequence[Any], others: Sequence[Any]) -> bool:

@@ -28,11 +28,16 @@ class History:
 
     @classmethod
     def from_contacts(cls, pairs: Pairs, codes: Ints, steps: Ints, length: int) -> Self:
+        """Sort contacts, and drop repeats. It works in the two arrays given, to save memory."""
         limits.check(length, limits.STEPS, "time steps", "Use a longer window.")
         known = None
-        if len(pairs.nodes) ** 2 * length >= 2**63:
+        bits = (length - 1).bit_length()
+        if len(pairs.nodes) ** 2 << bits >= 2**63:
             known, codes = np.unique(codes, return_inverse=True)
-        codes, steps = np.divmod(distinct(codes * length + steps), length)
+        codes <<= bits
+        codes = distinct(np.bitwise_or(codes, steps, out=codes))
+        steps = np.bitwise_and(codes, 2**bits - 1, out=steps[: len(codes)])
+        codes >>= bits
         return cls(pairs, codes if known is None else known[codes], steps, length)
 
     @classmethod
@@ -67,7 +72,8 @@ class History:
     def stays(self) -> np.ndarray:
         """Mark the contacts whose edge is still there one step later."""
         marks = np.zeros(len(self.codes), bool)
-        marks[:-1] = (self.codes[1:] == self.codes[:-1]) & (self.steps[1:] == self.steps[:-1] + 1)
+        gaps = np.subtract(self.steps[1:], self.steps[:-1], dtype=np.int32)
+        marks[:-1] = (self.codes[1:] == self.codes[:-1]) & (gaps == 1)
         return marks
 
     def densities(self) -> np.ndarray:

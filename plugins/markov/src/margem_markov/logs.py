@@ -67,6 +67,7 @@ def read_log(
     if unused or not table.has_header:
         log.info("%s: the time is column %s, and the nodes are %s and %s", path, clock, *ends)
     cut = times.windows(table, clock, until, window, start, end, time_format)
+    del table  # Its text is most of the memory.
     limits.check(cut.final + 1, limits.STEPS, f"time steps in {path}", "Use a longer window.")
     codes, steps = _contacts(pairs.codes(sources, targets), cut.first, cut.last, cut.final)
     history = History.from_contacts(pairs, codes, steps, int(cut.final) + 1)
@@ -108,6 +109,8 @@ def _rows(nodes: Sequence[Any], snapshots: Sequence[Ints], first: int) -> dict[s
 def _nodes(table: Table, source: str, target: str) -> tuple[list[str], Ints, Ints]:
     """Number the nodes in sorted order, and return their names and each row's two numbers."""
     ends = pl.DataFrame({"a": table.text(source), "b": table.text(target)})
+    if found := _counted_nodes(ends):
+        return found
     seen = ends.select(pl.all().unique().implode())
     spelt = pl.concat([seen["a"][0], seen["b"][0]]).unique().sort()
     if spelt.str.contains(r"^\d{1,18}(\.0)?$").all():
@@ -117,6 +120,29 @@ def _nodes(table: Table, source: str, target: str) -> tuple[list[str], Ints, Int
         spelt = spelt.gather(np.argsort(spelt.cast(pl.Int64).to_numpy(), kind="stable"))
     numbered = ends.select(pl.all().cast(pl.Enum(spelt)).to_physical().cast(pl.Int64))
     return spelt.to_list(), numbered["a"].to_numpy(), numbered["b"].to_numpy()
+
+
+def _counted_nodes(ends: pl.DataFrame) -> tuple[list[str], Ints, Ints] | None:
+    """Where the names are small whole numbers, spelt plainly, they need no hashing."""
+    if not all(cell.isdecimal() for cell in ends.row(0)):
+        return None
+    whole = ends.select(pl.all().cast(pl.UInt32, strict=False))
+    if any(side.has_nulls() for side in whole):
+        return None
+    sides = [side.to_numpy() for side in whole]
+    if (size := int(max(side.max() for side in sides)) + 1) > 4 * len(ends):
+        return None
+    counts = np.zeros(size, np.int64)
+    for side in sides:
+        for first in range(0, len(side), block := max(size, 2**16)):
+            counts += np.bincount(side[first : first + block], minlength=size)
+    used = np.flatnonzero(counts)
+    names = pl.Series(used).cast(pl.String)
+    written = sum(side.str.len_bytes().cast(pl.Int64).sum() for side in ends)
+    if written != counts[used] @ names.str.len_bytes().to_numpy():
+        return None  # 007 is not 7.
+    places: Any = np.cumsum(counts > 0, dtype=np.int32) - 1
+    return names.to_list(), places[sides[0]], places[sides[1]]
 
 
 def _pairs(

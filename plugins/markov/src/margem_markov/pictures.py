@@ -30,7 +30,9 @@ def draw_histories(figure: "FigureBase", histories: Mapping[str, History]) -> No
         lifetime.set_yscale("log")
         lifetime.yaxis.set_major_formatter("{x:g}")
         lifetime.yaxis.set_minor_formatter("")
-    clustering.set(title="Clustering", xlabel="step", ylim=(0, None))
+    clustering.set(title="Clustering", xlabel="step")
+    for axes in density, lifetime, clustering:
+        axes.locator_params("x", nbins=5, integer=True)
     density.legend()
 
 
@@ -40,7 +42,7 @@ def draw_run(figure: "Figure", edges: np.ndarray, expected: np.ndarray) -> None:
     axes = figure.subplots()
     _line(axes, edges, "simulated")
     _line(axes, expected, "expected")
-    axes.set(title="Edges", xlabel="step", ylim=(0, None))
+    axes.set(title="Edges", xlabel="step")
     axes.legend()
 
 

@@ -62,9 +62,9 @@ def windows(
         begins, stops, close = _in_months(begins), _in_months(stops), _in_months(close)
         origin = np.floor(_in_months(origin))
         width = width if window else _divisor(np.floor(np.append(begins, stops)), origin)
-    first = _floor((begins - origin) / width)
-    last = np.maximum(first, -_floor((origin - stops) / width) - 1) if until else first
-    final = last.max() if end is None else _floor((close - origin) / width)
+    first = _floor(np.subtract(begins, origin, out=begins), width)
+    last = np.maximum(first, -_floor(origin - stops, width) - 1) if until else first
+    final = last.max() if end is None else _floor(np.array([close - origin]), width)[0]
     if final < 0:
         raise InputError(f"{table.path}: the end comes before the start; change one")
     return Windows(first, last, final, width, unit or "seconds" * dated)
@@ -131,12 +131,14 @@ def _length(window: float | str) -> tuple[float, str]:
 
 def _divisor(moments: Floats, origin: float) -> float:
     """Return the longest window that puts every time at the start of one."""
-    offsets = moments - origin
-    if not (np.array_equal(np.rint(offsets), offsets) and abs(offsets).max() < 2**62):
-        raise InputError("the times have fractions, so the step is unknown; give a window")
-    if np.gcd.reduce(offsets[:: len(offsets) // 1000 + 1].astype(np.int64)) == 1:
-        return 1.0
-    return float(np.gcd.reduce(offsets.astype(np.int64)) or 1)
+    divisor = 0
+    for first in range(0, len(moments), 2**16):
+        offsets = moments[first : first + 2**16] - origin
+        if not (np.array_equal(np.rint(offsets), offsets) and abs(offsets).max() < 2**62):
+            raise InputError("the times have fractions, so the step is unknown; give a window")
+        if divisor != 1:
+            divisor = np.gcd.reduce(offsets.astype(np.int64), initial=divisor)
+    return float(divisor or 1)
 
 
 def _is_monthly(seconds: Floats, divisor: float) -> bool:
@@ -151,9 +153,11 @@ def _in_months(seconds: Any) -> Any:
     return months.astype(np.int64) + (moments - months) / np.timedelta64(32, "D")
 
 
-def _floor(steps: Any) -> Any:
-    """Floor, but with 0.3 / 0.1 in window 3."""
-    return np.floor(steps + 1e-7)
+def _floor(offsets: Floats, width: float) -> Floats:
+    """Replace offsets with their windows, in place; 0.3 / 0.1 is in window 3."""
+    offsets /= width
+    offsets += 1e-7
+    return np.floor(offsets, out=offsets)
 
 
 def _digits_format(column: pl.Series) -> str | None:
