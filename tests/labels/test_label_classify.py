@@ -168,6 +168,23 @@ def test_arrays_are_scaled_and_filled_only_on_request():
     assert rows.diagonal() == pytest.approx(0)
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_scaled_model_answers_in_the_users_units(form):
+    pytest.importorskip("margem_svm")
+    raw, y = X * [1e3, 1e-3, 1] + 50, NUMBERS > 0
+    fitted = margem.compose("classify", scale=True).fit(form(raw), y)
+    assert fitted.decision_function(raw) == pytest.approx(raw @ fitted.coef_[0] + fitted.intercept_)
+    assert fitted.support_vectors_ @ np.eye(3) == pytest.approx(raw[fitted.support_])
+
+
+def test_one_grid_searches_every_kernel():
+    pytest.importorskip("margem_svm")
+    pytest.importorskip("margem_kernels")
+    grid = {"kernel": ["linear", "rbf", "poly"], "gamma": [0.1], "degree": [2], "coef0": [1]}
+    search = GridSearchCV(margem.compose("classify"), grid, cv=2, error_score="raise")
+    assert search.fit(X, NUMBERS).cv_results_["mean_test_score"].min() > 0.9
+
+
 def test_pipelines_and_grid_search():
     pipeline = make_pipeline(StandardScaler(), model())
     search = GridSearchCV(pipeline, {"model__class_weight": [None, "balanced"]}, cv=2)

@@ -188,11 +188,22 @@ def test_a_model_from_python_reads_files(svm, cli, file, tmp_path):
     assert out.read_text() == "0\n1\n"
 
 
-def test_svmguide1_is_scaled_by_default(svm, shared):
+def test_svmguide1_gives_the_published_figure_unless_scaled(svm, shared):
     pytest.importorskip("margem_kernels")
-    model, folder = margem.compose("classify", kernel="rbf"), shared / "classification"
-    model.fit(model.read(folder / "svmguide1.gz"))
-    assert model.score(model.read(folder / "svmguide1.t.gz")) > 0.96
+    model, folder = margem.compose("classify", kernel="rbf", gamma=0.25), shared / "classification"
+    train, test = (model.read(folder / name) for name in ("svmguide1.gz", "svmguide1.t.gz"))
+    assert model.fit(train).score(test) == 0.66925
+    assert model.set_params(scale=True).fit(train).score(test) > 0.96
+
+
+def test_a_file_of_numbers_trains_as_its_array_does(svm, file, caplog):
+    pytest.importorskip("margem_kernels")
+    X, y = [[1000, 0.1], [2000, 0.4], [3000, 0.2], [4000, 0.3]], [0, 1, 0, 1]
+    path = file("\n".join(f"{a},{b},{label}" for (a, b), label in zip(X, y, strict=True)))
+    first, second = (margem.compose("classify", kernel="rbf") for _ in range(2))
+    found = first.fit(first.read(path)).decision_function(X)
+    assert found.tolist() == second.fit(X, y).decision_function(X).tolist()
+    assert caplog.text.count("scale=true") == 1
 
 
 def test_the_demo_gives_the_monographs_tables(svm, cli, tmp_path):

@@ -69,6 +69,29 @@ def test_the_default_learner_suits_the_links(svm):
     assert learners == ["one-vs-rest", "structured-smo"]
 
 
+def test_multilabel_learns_in_any_units_and_answers_in_them():
+    raw = ROWS * [1e4, 1e-3, 1, 30] + 2000
+    fitted = one_vs_rest().fit(raw, MARKS)
+    assert fitted.report_.converged
+    assert fitted.score(raw, MARKS) >= one_vs_rest().fit(ROWS, MARKS).score(ROWS, MARKS) - 0.02
+    assert np.array_equal(raw @ fitted.coef_.T + fitted.intercept_ > 0, fitted.predict(raw))
+
+
+@pytest.mark.parametrize("settings", [{}, {"pinned": {0: 1.0}}, {"kernel": "rbf"}])
+def test_choice_learns_in_any_units(svm, settings, tmp_path):
+    pytest.importorskip("margem_kernels")
+    offers = np.random.default_rng(1).normal(size=(80, 3, 2))
+    raw, y = offers * [1e3, 1e-2] + 50, offers.sum(axis=2).argmax(axis=1)
+    margem.compose("choice", **settings).fit(raw[:50], y[:50]).save(tmp_path / "model")
+    assert margem.load(tmp_path / "model").score(raw[50:], y[50:]) >= 0.9
+
+
+@pytest.mark.parametrize(("task", "learner"), [("multilabel", "one-vs-rest"), ("classify", "svm")])
+def test_a_warm_start_is_refused_where_it_would_do_nothing(svm, task, learner):
+    with pytest.raises(margem.CompositionError, match="last fit"):
+        margem.compose(task, learner=learner, warm_start=True)
+
+
 def test_labels_come_back_in_the_form_given():
     frame = pl.DataFrame(MARKS, ["a", "b", "c"])
     found = one_vs_rest().fit(ROWS, MARKS).predict(ROWS)

@@ -1,7 +1,7 @@
 """The kernels of the monograph's table 4.1, with scikit-learn's settings and defaults."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 import numpy as np
 
@@ -11,7 +11,18 @@ from margem_kernels.packing import Packed
 
 
 class _OfProducts(Kernel):
-    """A function of a·b, |a|² and |b|²."""
+    """A function of a·b, |a|² and |b|². All take the same settings, so one grid can search them."""
+
+    gamma: float | str = setting(
+        "scale",
+        "The scale of any but the linear kernel: 'scale' is 1 / (features · variance of all "
+        "entries), and 'auto' is 1 / features.",
+        low=0,
+        choices=("scale", "auto"),
+        kind=float,
+    )
+    degree: int = setting(3, "The degree of the polynomial kernel.", low=0, high=1000)
+    coef0: float = setting(0.0, "What the polynomial and sigmoid kernels add to gamma·a·b.")
 
     def _values(self, products: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Turn a tile of products, which may be overwritten, into kernel values."""
@@ -60,15 +71,10 @@ class Linear(_OfProducts):
 
 
 class _Scaled(_OfProducts):
-    gamma: float | str = setting(
-        "scale",
-        "The scale: 'scale' is 1 / (features · variance of all entries), 'auto' is 1 / features.",
-        low=0,
-        choices=("scale", "auto"),
-        kind=float,
-    )
-
     fitted_gamma: float | None = learned()
+
+    def given(self) -> Set[str]:
+        return {"any units"} if self.gamma == "scale" else set()
 
     def fit(self, rows: Matrix, weights: Floats | None = None) -> None:
         if isinstance(self.gamma, str):
@@ -90,8 +96,6 @@ class _Scaled(_OfProducts):
 
 
 class _Affine(_Scaled):
-    coef0: float = setting(0.0, "The constant added to gamma·a·b.")
-
     def _argument(self, products: np.ndarray) -> np.ndarray:
         products *= self._gamma
         products += float(self.coef0)
@@ -100,8 +104,6 @@ class _Affine(_Scaled):
 
 class Polynomial(_Affine):
     """(gamma·a·b + coef0) to the power `degree`."""
-
-    degree: int = setting(3, "The degree of the polynomial.", low=0, high=1000)
 
     def definite(self) -> bool:
         return self.coef0 >= 0

@@ -91,6 +91,56 @@ def coded(columns: Columns, coding: Coding) -> Matrix:
     return _with_indicators(numbers, columns, coding) if coding["categories"] else numbers
 
 
+def warn_if_lopsided(columns: Columns) -> None:
+    if isinstance(columns.numbers, np.ndarray):
+        ranges = np.ptp(columns.numbers, axis=0)
+        if (ranges := ranges[ranges > 0]).size and ranges.max() > 100 * ranges.min():
+            log.warning(
+                "columns range over %.3g to %.3g, so the kernel barely sees the narrow ones; "
+                "--set scale=true evens them",
+                ranges.min(),
+                ranges.max(),
+            )
+
+
+def verify(coding: Coding | None, width: int) -> None:
+    """Check a coding from a model file against the count of raw columns."""
+    if coding:
+        shape = (width - len(coding["categories"]),)
+        for array in coding["fill"], coding["offset"], coding["unit"]:
+            if array is not None and (array.shape, array.dtype) != (shape, float):
+                raise ValueError("the scaling does not fit the columns")
+
+
+def raw_rows(rows: Matrix, coding: Coding | None) -> Matrix:
+    """Return coded rows with their numbers as they were given."""
+    if not coding or coding["unit"] is None:
+        return rows
+    offset, unit = _padded(coding, rows.shape[1])
+    if isinstance(rows, np.ndarray) or offset.any():
+        return (rows if isinstance(rows, np.ndarray) else rows.toarray()) * unit + offset
+    return rows.multiply(unit).tocsr()
+
+
+def raw_weights(weights: Floats, coding: Coding) -> tuple[Floats, Floats]:
+    """Return rows of weights for the numbers as they were given, and what each bias loses."""
+    offset, unit = _padded(coding, weights.shape[1])
+    return weights / unit, weights @ (offset / unit)
+
+
+def effects(weights: Floats, coding: Coding | None) -> Floats:
+    """Return raw weights per scaled unit, in which they can be compared."""
+    return weights * _padded(coding, weights.shape[-1])[1] if coding else weights
+
+
+def _padded(coding: Coding, width: int) -> tuple[Floats, Floats]:
+    offset, unit = np.zeros(width), np.ones(width)
+    for whole, part in (offset, coding["offset"]), (unit, coding["unit"]):
+        if part is not None:
+            whole[: len(part)] = part
+    return offset, unit
+
+
 def coded_names(names: Sequence[str], coding: Coding | None) -> list[str]:
     """Name each column of the coded matrix."""
     categories = coding["categories"] if coding else {}

@@ -82,7 +82,8 @@ def class_weights(wanted: Any, classes: np.ndarray, totals: Floats) -> Floats:
         isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in wanted.values()
     ):
         raise CompositionError(
-            f"class_weight must be 'balanced' or {{label: weight}}, none negative, not {wanted!r}"
+            "class_weight must be 'balanced' or weights by label, none negative, as in "
+            f"{{'rare': 5}} with the quotes, not {wanted!r}"
         )
     labels = classes.tolist()
     if (unknown := wanted.keys() - set(labels)) and not wanted.keys() >= set(labels):

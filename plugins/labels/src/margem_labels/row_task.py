@@ -20,8 +20,8 @@ class RowTask(TableTask):
 
     scale: Any = setting(
         "auto",
-        "Standardise the columns of numbers. 'auto' does so for files and for data frames with "
-        "text, unless every column is near unit size.",
+        "Standardise the columns of numbers. 'auto' does so beside columns of text and for "
+        "multilabel, unless every column is near unit size.",
         choices=("auto", True, False),
     )
     first_index: int | None = setting(
@@ -48,11 +48,17 @@ class RowTask(TableTask):
         raw = isinstance(X, Columns)
         given = X if raw else Columns(matrices.checked(X, finite=not self.fill))
         self.n_features_in_, self.coding = given.shape[1], None
-        scale = False if self.scale == "auto" and not raw else self.scale
+        scale = self.scale if self.scale != "auto" or self.needs_unit_size(given) else False
+        if raw and self.scale == "auto" and not scale and "any units" in self.composed_with:
+            columns.warn_if_lopsided(given)
         if not (raw or self.fill or scale):
             return matrices.Rows(given.numbers)
         self.coding = columns.learn_coding(given, scale, self.fill)
         return matrices.Rows(columns.coded(given, self.coding))
+
+    def needs_unit_size(self, given: Columns) -> bool:
+        """Large numbers would drown the 0/1 features that text becomes."""
+        return bool(given.texts)
 
     def checked_rows(self, X: Any) -> matrices.Rows:
         """Return new rows, coded as those of training were."""
@@ -71,6 +77,18 @@ class RowTask(TableTask):
         if given is X or self.coding:
             matrices.check_finite(matrix, "X")
         return matrices.Rows(matrix)
+
+    def attributes(self, found: dict[str, Any]) -> dict[str, Any]:
+        """Undo the scaling."""
+        if not self.coding or self.coding["unit"] is None:
+            return found
+        found = dict(found)
+        if "coef_" in found:
+            found["coef_"], shift = columns.raw_weights(found["coef_"], self.coding)
+            found["intercept_"] = found["intercept_"] - shift
+        if "support_vectors_" in found:
+            found["support_vectors_"] = columns.raw_rows(found["support_vectors_"], self.coding)
+        return found
 
     def label_columns(self, table: "Table") -> list[str]:
         """Return the columns of a training table that hold the answers."""
@@ -107,11 +125,7 @@ class RowTask(TableTask):
             raise ValueError("the classes are not a list")
         if self.names is not None and len(self.names) != self.n_features_in_:
             raise ValueError("the names do not fit the columns")
-        if self.coding:
-            shape = (self.n_features_in_ - len(self.coding["categories"]),)
-            for array in self.coding["fill"], self.coding["offset"], self.coding["unit"]:
-                if array is not None and (array.shape, array.dtype) != (shape, float):
-                    raise ValueError("the scaling does not fit the columns")
+        columns.verify(self.coding, self.n_features_in_)
 
     def _fit_frame(self, frame: Any, names: list[str]) -> Any:
         ignored, text = listed(self.ignore), listed(self.categorical)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Task, learned, setting
+from margem_labels.columns import Coding, effects
 
 _WEIGHTS_SHOWN = 20
 
@@ -32,12 +33,10 @@ def listed(names: Any) -> list[str]:
 
 
 def weight_table(
-    names: Sequence[Any] | None, weights: Floats, unit: Floats | None = None
+    names: Sequence[Any] | None, weights: Floats, coding: Coding | None = None
 ) -> list[dict[str, Any]]:
-    """List the largest weights in column order, each per raw unit of its column."""
-    largest = np.sort(np.argsort(-np.abs(weights), kind="stable")[:_WEIGHTS_SHOWN])
-    if unit is not None:
-        weights = np.concatenate([weights[: len(unit)] / unit, weights[len(unit) :]])
+    """List the weights that count most, in column order."""
+    largest = np.sort(np.argsort(-abs(effects(weights, coding)), kind="stable")[:_WEIGHTS_SHOWN])
     return [
         {"feature": names[j] if names else j, "weight": weights.item(j)} for j in largest.tolist()
     ]

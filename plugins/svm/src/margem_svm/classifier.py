@@ -40,7 +40,7 @@ class SVM(Learner):
 
     needs = {"samples"}
     gives = {"dual", "certified"}
-    refuses = {"constraints"}
+    refuses = {"constraints", "warm_start"}
 
     C: float = setting(
         1.0, "The cost of a margin error; inf is a hard margin.", above=0, high=math.inf
@@ -134,7 +134,7 @@ class SVM(Learner):
                 "the kernel is indefinite on these rows, so the problem is not convex: the fit is "
                 "a local optimum, and its gap does not rule out a better one",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _states(self) -> list[State]:

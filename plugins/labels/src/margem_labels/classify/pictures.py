@@ -7,8 +7,7 @@ from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 
 from margem import Data, Floats, Model
-from margem_labels import figures, labelling, matrices
-from margem_labels.columns import Coding
+from margem_labels import columns, figures, labelling, matrices
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +27,8 @@ def draw(
     flat = task.n_features_in_ == 2 and not (task.coding and task.coding["categories"])
     if flat and "precomputed" not in model.composition_.capabilities:
         labels = labelling.as_labels(predictions if data.y is None else data.y)
-        _boundary(task, axes, model, _raw(matrices.stacked(inputs), task.coding), labels)
+        points = columns.raw_rows(matrices.stacked(inputs), task.coding)
+        _boundary(task, axes, model, _dense(points), labels)
     elif data.y is not None:
         _confusion(axes, *figures.confusion(data.y, predictions))
     else:
@@ -67,7 +67,7 @@ def _boundary(task: "Classify", axes: "Axes", model: Model, points: Floats, labe
         own = points[numbers == number]
         axes.scatter(own[:, 0], own[:, 1], s=12, linewidths=0, **style)
     if (support := getattr(model, "support_vectors_", None)) is not None:
-        rings = _raw(support[:_MOST_POINTS], task.coding)
+        rings = _dense(support[:_MOST_POINTS])
         style = {"facecolors": "none", "edgecolors": "black", "label": "support vectors"}
         axes.scatter(rings[:, 0], rings[:, 1], s=40, linewidths=0.6, **style)
     across, up = task.names or ("first column", "second column")
@@ -84,12 +84,8 @@ def _level(
         axes.plot([], [], color="black", linestyle=style, linewidth=1.2, label=name)
 
 
-def _raw(rows: Any, coding: Coding | None) -> Floats:
-    """Undo the scaling."""
-    points = rows if isinstance(rows, np.ndarray) else rows.toarray()
-    if not coding or coding["unit"] is None:
-        return points
-    return points * coding["unit"] + (0.0 if coding["offset"] is None else coding["offset"])
+def _dense(rows: Any) -> Floats:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
 def _commonest(labels: list[Any], counts: np.ndarray) -> tuple[list[str], np.ndarray]:

@@ -118,11 +118,8 @@ class Classify(RowTask):
         slopes = getattr(model, "coef_", None)
         if slopes is None or len(slopes) != 1:
             return found
-        unit, offset = (self.coding["unit"], self.coding["offset"]) if self.coding else (None, None)
         bias = model.intercept_[0]
-        if unit is not None and offset is not None:
-            bias -= slopes[0, : len(unit)] @ (offset / unit)
-        weights = weight_table(self.feature_names(model), slopes[0], unit)
+        weights = weight_table(self.feature_names(model), slopes[0], self.coding)
         return found | {"positive_class": found["classes"][1], "bias": bias, "weights": weights}
 
     def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:

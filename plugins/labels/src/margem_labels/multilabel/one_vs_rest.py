@@ -43,7 +43,7 @@ class OneVsRest(Learner):
     structure = "label-tree"
     needs = {"independent labels", "a weight vector for each label", "additive"}
     gives = {"certified"}
-    refuses = {"constraints"}
+    refuses = {"constraints", "warm_start"}
 
     C: float = setting(1.0, "The cost of a unit of slack, against ½‖w‖².", above=0)
     max_passes: int = setting(1000, "Stop after this many passes.", low=1)

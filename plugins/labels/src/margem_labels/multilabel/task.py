@@ -9,6 +9,7 @@ import numpy as np
 
 from margem import CompositionError, Data, Demo, Floats, InputError, Model, Sparse, learned, setting
 from margem_labels import figures, labelling
+from margem_labels.columns import Columns, effects
 from margem_labels.multilabel import marks
 from margem_labels.multilabel.oracle import parts_of
 from margem_labels.multilabel.tree import Linked, LinkedRows, Tree, chow_liu, rooted
@@ -49,11 +50,17 @@ class Multilabel(RowTask):
         linked = self.links is not None and not (
             isinstance(self.links, str) and self.links == "none"
         )
-        return {"labels"} if linked else {"labels", "independent labels"}
+        return {"labels"} if linked else {"labels", "independent labels", "decisions"}
 
     @cached_property
     def tree(self) -> Tree:
         return rooted(len(self.classes_), self.pairs)
+
+    def needs_unit_size(self, given: Columns) -> bool:
+        """Its solvers stall on other sizes. But a gamma or a constraint is in the user's units."""
+        able = self.composed_with
+        free = "constraints" not in able and ("kernel" not in able or "any units" in able)
+        return free or bool(given.texts)
 
     def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Any], Sequence[Any]]:
         rows, self.in_sets = self.fit_rows(X), marks.are_sets(y)
@@ -145,7 +152,7 @@ class Multilabel(RowTask):
             ]
         found = {"labels": labels} | self.summary(model) | {"links": links}
         if (slopes := getattr(model, "coef_", None)) is not None:
-            names = self.feature_names(model)
+            names, slopes = self.feature_names(model), effects(slopes, self.coding)
             found["strongest_features"] = [
                 {"label": label, "for": _largest(names, row), "against": _largest(names, -row)}
                 for label, row in zip(labels, slopes, strict=True)
@@ -165,6 +172,7 @@ class Multilabel(RowTask):
     def estimator_tags(self, tags: Any) -> None:
         super().estimator_tags(tags)
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        tags.classifier_tags.multi_class = False
         tags.target_tags.single_output = False
 
     def label_columns(self, table: "Table") -> list[str]:
