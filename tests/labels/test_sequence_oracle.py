@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse as scipy_sparse
 
 import margem
-from margem import sparse
+from margem import joining, sparse
 from margem_labels.sequence import report
 from margem_labels.sequence.numbering import Numbering
 from margem_labels.sequence.sentence import Sentence
@@ -73,6 +73,55 @@ def test_the_search_with_each_loss_equals_brute_force(keywords, loss):
         excess = rival.loss - sparse.dot(weights, *rival.difference) if rival else 0.0
         assert truth[tuple(true)] + excess == pytest.approx(wanted)
         assert not rival or rival.loss == pytest.approx(loss(rival.output != true, true))
+
+
+@pytest.mark.parametrize("form", ["dense", "mostly zero", "sparse", "one entry", "words"])
+@pytest.mark.parametrize("n_tags", [1, 2, 11])
+def test_joined_sentences_are_searched_as_each_alone(form, n_tags, monkeypatch):
+    monkeypatch.setattr(joining, "_BLOCK_PARTS", 6 * n_tags)
+    random = np.random.default_rng(n_tags)
+    y = [random.integers(n_tags, size=length) for length in (0, 3, 1, 0, 5, 2, 9, 0)]
+    X = [random.normal(size=(len(tags), 6)) for tags in y]
+    if form == "words":
+        X = [list(map(str, x[:, 0].round())) for x in X]
+    elif form != "dense":
+        least = np.concatenate(X).max() if form == "one entry" else 1
+        X = [x * (x >= least) for x in X]
+        X = X if form == "mostly zero" else list(map(scipy_sparse.csr_array, X))
+    losses = {"loss": "weighted-hamming", "label_weights": {0: 3.0}}
+    model = margem.compose("sequence", tags=range(n_tags), max_passes=1, **losses).fit(X, y)
+    problem = model.problem(X, y)
+    assert problem.joins
+    weights = random.normal(size=problem.size)
+    for loss in (False, True):
+        alone = {n: rival for n in range(8) if (rival := problem.rival(n, weights, loss=loss))}
+        examples, differences, losses = problem.rivals(weights, loss=loss)
+        assert examples.tolist() == list(alone)
+        assert losses == pytest.approx([rival.loss for rival in alone.values()])
+        for row, rival in enumerate(alone.values()):
+            both = (sparse.to_dense(d, problem.size) for d in (differences.row(row), rival[1]))
+            assert np.allclose(*both)
+    for example, tags in zip(problem.examples, problem.predict(weights), strict=True):
+        scores = problem.features.scores(example.encoded, weights)
+        assert tags.tolist() == Viterbi().best(example.input, scores).tolist()
+
+
+def test_a_subclass_is_never_given_joined_sentences():
+    class Own(Viterbi):
+        pass
+
+    model = margem.compose("sequence", oracle=Own).fit([["a"], ["b"]], [[0], [1]])
+    assert not model.problem([["a"]]).joins
+
+
+def test_the_default_cost_of_slack_follows_the_units():
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=(20, 4))
+    X = 1000 * (np.eye(3)[y] + 0.2 * random.normal(size=(20, 4, 3)))
+    model = margem.compose("sequence", learner="structured-smo").fit(X, y)
+    assert model.report_.details["C"] == pytest.approx(3e-6, rel=0.3)
+    assert model.report_.converged
+    assert model.score(X, y) > 0.95
 
 
 def test_the_decoder_takes_no_forbidden_transition():

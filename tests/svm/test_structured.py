@@ -149,6 +149,14 @@ def test_working_sets_reach_the_same_optimum(name, monkeypatch):
     check_soft(EXACT["n-slack"], LIMITS[name], 1e-4)
 
 
+@pytest.mark.parametrize("rounds", [0, 20], ids=["then cvxopt", "alone"])
+@pytest.mark.parametrize("name", ["free", "scale"])
+def test_pairwise_steps_on_a_large_program_reach_the_same_optimum(name, rounds, monkeypatch):
+    monkeypatch.setattr(master, "LARGE", 0)
+    monkeypatch.setattr(master, "_SWEEP_ROUNDS", rounds)
+    check_soft(EXACT["n-slack"], LIMITS[name], 1e-4)
+
+
 @each(EXACT)
 def test_a_full_cache_is_merged_and_still_converges(choice):
     check_soft(choice | {"cache_megabytes": 1e-6}, LIMITS["scale"], 1e-2)
@@ -282,6 +290,16 @@ def test_no_allowed_weights_have_a_larger_margin(name, form):
     assert model.report_.margin == pytest.approx(margin(model.coef_.copy()))
     noise = np.random.default_rng(0).normal(size=(300, 4)) * np.geomspace(1e-3, 1, 300)[:, None]
     assert max(map(margin, model.coef_ * (1 + noise) + noise)) <= model.report_.margin * (1 + 1e-6)
+
+
+def test_a_large_hard_margin_is_found_or_refused(monkeypatch):
+    monkeypatch.setattr(master, "LARGE", 0)
+    X, y = examples(30, noise=0)
+    report = pick(learner="max-margin").fit(X, y).report_
+    assert report.converged
+    assert report.objective == pytest.approx(explicit(differences(X, y), {})[1], rel=2e-6)
+    with pytest.raises(margem.NotSeparableError):
+        pick(learner="max-margin").fit(*examples(30, noise=3))
 
 
 def test_pinned_weights_that_suffice_have_an_infinite_margin():

@@ -39,24 +39,24 @@ class Loss(Component):
         """
         task, oracle, x = problem.task, problem.searcher, example.input
         penalties = self.penalties(task, example, task.counted(x, len(scores)))
-        output = oracle.best(x, _shifted(scores, penalties, -1.0 if oracle.minimises else 1.0))
+        shifted = np.empty(len(scores))
+        _shift(scores, penalties, -1.0 if oracle.minimises else 1.0, shifted)
+        output = oracle.best(x, shifted)
         if task.same(output, example.output):
             return output, 0.0
         return output, _excess(penalties, *task.parts(x, output), *example.parts)
 
 
-@compiled
-def _shifted(scores: Floats, penalties: Floats, sign: float) -> Floats:
-    shifted = np.empty(len(scores))
+@compiled(borrows=True)
+def _shift(scores: Floats, penalties: Floats, sign: float, shifted: Floats) -> None:
     counted = min(len(penalties), len(scores))
     for part in range(counted):
         shifted[part] = scores[part] + sign * penalties[part]
-    for part in range(counted, len(scores)):
-        shifted[part] = scores[part]
-    return shifted
+    for rest in range(np.uint64(counted), np.uint64(len(scores))):
+        shifted[rest] = scores[rest]
 
 
-@compiled
+@compiled(borrows=True)
 def _excess(
     penalties: Floats, parts: Ints, amounts: Floats, true_parts: Ints, true_amounts: Floats
 ) -> float:

@@ -1,5 +1,6 @@
 """The composed problem: all that a learner sees of a task."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from margem import sparse
+from margem import joining, sparse
 from margem.arrays import Floats, Ints, Matrix, Sparse
 from margem.constraints import Constraints
 from margem.errors import CompositionError, OracleError
@@ -42,6 +43,14 @@ class Rivals(NamedTuple):
     examples: Ints
     differences: sparse.Rows
     losses: Floats
+
+    @classmethod
+    def of(cls, blocks: Iterable[tuple[Ints, sparse.Rows, Floats]]) -> Self:
+        """Put the rivals of several batches one after another."""
+        examples, differences, losses = zip(*blocks, strict=True)
+        return cls(
+            np.concatenate(examples), sparse.concatenate(differences), np.concatenate(losses)
+        )
 
 
 class Problem:
@@ -130,6 +139,11 @@ class Problem:
     def searcher(self) -> Oracle:
         """The oracle that finds rivals: the real one, unless `rivals="training"`."""
         return TrainingOutputs.of(self) if self.options.rivals == "training" else self.oracle
+
+    @property
+    def joins(self) -> bool:
+        """Whether a batch is searched as one input, which is quicker; see `margem.joining`."""
+        return joining.possible(self.task, self.features, self.oracle)
 
     def true_features(self) -> Floats:
         """Return the features of the true outputs, averaged by example weight."""
@@ -235,7 +249,9 @@ class Problem:
     def perturb(self, x: Any, scores: Floats, sigma: float, random: np.random.Generator) -> Floats:
         """Return noisy scores: positive costs times exp(sigma·noise), others plus sigma·noise."""
         noise = sigma * self.task.noise(x, len(scores), random)
-        return scores * np.exp(noise) if "positive-costs" in self.capabilities else scores + noise
+        if "positive-costs" in self.capabilities:
+            return np.multiply(np.exp(noise, out=noise), scores, out=noise)
+        return np.add(noise, scores, out=noise)
 
     def count_calls(self, calls: int) -> None:
         """Record oracle calls, and end the step here if the time limit has passed."""
@@ -259,11 +275,11 @@ class Problem:
         numbers = np.arange(len(self)) if numbers is None else numbers
         self.count_calls(len(numbers))
         _ = self.examples if len(self.outputs) else self.encoded  # Build before threads share it.
-        size = size or min(max(1, -(-len(numbers) // 32)), 4096)
-        eager = "batched" in self.capabilities
-        return self.executor.map(
-            function, self, self.chunks(numbers, size), *arguments, eager=eager
-        )
+        joins = self.joins
+        size = size or min(max(joining.LEAST_CHUNK if joins else 1, -(-len(numbers) // 32)), 4096)
+        chunks, eager = self.chunks(numbers, size), joins or "batched" in self.capabilities
+        with self.threads if joins else contextlib.nullcontext():
+            return self.executor.map(function, self, chunks, *arguments, eager=eager)
 
     def chunks(self, numbers: Ints, size: int) -> list[Ints]:
         return [numbers[start : start + size] for start in range(0, len(numbers), size)]
@@ -294,11 +310,7 @@ class Problem:
         numbers: Ints | None = None,
     ) -> Rivals:
         """Do as `rival` for every example, or for those in `numbers`."""
-        blocks = self.map(_rivals, weights, loss, runner_up, numbers=numbers)
-        examples, differences, losses = zip(*blocks, strict=True)
-        return Rivals(
-            np.concatenate(examples), sparse.concatenate(differences), np.concatenate(losses)
-        )
+        return Rivals.of(self.map(_rivals, weights, loss, runner_up, numbers=numbers))
 
     def summed_rivals(
         self, weights: Floats, *, loss: bool = False, numbers: Ints | None = None
@@ -320,24 +332,35 @@ class Problem:
 
 
 def _predict(problem: Problem, chunk: Ints, weights: Floats) -> Sequence[Any]:
+    if problem.joins:
+        return joining.best(problem, chunk, weights)
     return problem.best_many(chunk, problem.features.scores_many(problem.encoded, chunk, weights))
 
 
 def _rivals(problem: Problem, chunk: Ints, weights: Floats, loss: bool, runner_up: bool) -> Rivals:
+    loss = loss and problem.loss is not None
+    plain = not runner_up and (not loss or "additive" in problem.capabilities)
+    if plain and problem.joins and problem.searcher is problem.oracle:
+        rivals = Rivals.of(joining.rivals(problem, chunk, weights, loss))
+    else:
+        rivals = _one_by_one(problem, chunk, weights, loss, runner_up)
+    if not runner_up and {"exact", "linear"} <= problem.capabilities:
+        _check_exact(rivals, weights)
+    return rivals
+
+
+def _one_by_one(problem: Problem, chunk: Ints, weights: Floats, *options: bool) -> Rivals:
     scores = problem.features.scores_many(problem.encoded, chunk, weights)
     found = {
         number: rival
         for number, row in zip(chunk.tolist(), scores, strict=True)
-        if (rival := problem.rival_of(problem.examples[number], row, loss, runner_up))
+        if (rival := problem.rival_of(problem.examples[number], row, *options))
     }
-    rivals = Rivals(
+    return Rivals(
         np.array(list(found), np.int64),
         sparse.stack([rival.difference for rival in found.values()]),
         np.array([rival.loss for rival in found.values()], float),
     )
-    if not runner_up and {"exact", "linear"} <= problem.capabilities:
-        _check_exact(rivals, weights)
-    return rivals
 
 
 def _check_exact(rivals: Rivals, weights: Floats) -> None:

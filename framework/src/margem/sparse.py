@@ -41,12 +41,19 @@ def stack(vectors: Sequence[Sparse]) -> Rows:
     starts = np.cumsum([0, *(len(index) for index, _ in vectors)])
     index = np.concatenate([np.empty(0, np.int64), *(index for index, _ in vectors)])
     value = np.concatenate([np.empty(0), *(value for _, value in vectors)])
+    return compacted(starts, index, value)
+
+
+def compacted(starts: Ints, index: Ints, value: Floats) -> Rows:
+    """Sum each row's repeated indices and drop its zeros, in place."""
     end = _compact_rows(starts, index, value)
     return Rows(starts, index[:end], value[:end])
 
 
 def concatenate(blocks: Sequence[Rows]) -> Rows:
     """Put blocks of rows one under another."""
+    if len(blocks) == 1:
+        return blocks[0]
     lengths = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)])
     return Rows(
         np.cumsum(lengths),

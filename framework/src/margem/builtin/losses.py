@@ -29,8 +29,9 @@ class Hamming(Loss):
         return super().given() | ({"discounts"} if self.count == "wrong" else set())
 
     def penalties(self, task: Task, example: Example, count: int) -> Floats:
-        wrong = float(self.penalty) if self.count == "wrong" else 0.0
-        return _marked(count, example.parts[0], wrong, wrong - self.penalty)
+        penalties, wrong = np.empty(count), float(self.penalty) if self.count == "wrong" else 0.0
+        _mark(penalties, example.parts[0], wrong, wrong - self.penalty)
+        return penalties
 
 
 class WeightedHamming(Loss):
@@ -86,12 +87,10 @@ class ZeroOne(Loss):
         return output, 1.0
 
 
-@compiled
-def _marked(count: int, true_parts: Ints, wrong: float, right: float) -> Floats:
-    penalties = np.empty(count)
-    for part in range(count):
+@compiled(borrows=True)
+def _mark(penalties: Floats, true_parts: Ints, wrong: float, right: float) -> None:
+    for part in range(len(penalties)):
         penalties[part] = wrong
     for part in true_parts:
-        if part < count:
+        if part < len(penalties):
             penalties[part] = right
-    return penalties

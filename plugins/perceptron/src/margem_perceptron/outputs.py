@@ -92,14 +92,14 @@ class Outputs:
             index, value = sparse.merged(index, value)
             clock[1] += value @ (value if self.steps is None else value * self.steps[index])
             rate /= math.sqrt(clock[1]) or 1.0
-        if self.steps is not None:
-            value = value * self.steps[index]
         if not (limits := self.problem.constraints):
-            _move(current, lag, index, value, rate, now, None, None)
+            _move(current, lag, index, value, self.steps, rate, now)
         elif not len(limits.floors):
-            _move(current, lag, index, value, rate, now, limits.lower, limits.upper)
+            _move(current, lag, index, value, self.steps, rate, now)
+            _clip(current, lag, index, now, limits.lower, limits.upper)
         else:
-            moved = current + rate * sparse.to_dense((index, value), len(current))
+            moved = current.copy()
+            _move(moved, lag, index, value, self.steps, rate, 0.0)
             limits.project(moved, self.steps)
             lag += now * (moved - current)
             current[:] = moved
@@ -132,12 +132,10 @@ def nearest(problem: Problem, weights: Floats, numbers: Ints) -> Rivals:
     if "k-best" in problem.capabilities:
         return problem.rivals(weights, runner_up=True, numbers=numbers)
     nudge = 1e-6 * (np.abs(weights).max() or 1.0) * problem.random().standard_normal(len(weights))
-    found = [
+    return Rivals.of(
         problem.rivals(problem.feasible(weights + side), numbers=numbers)
         for side in (nudge, -nudge)
-    ]
-    examples, differences, losses = zip(*found, strict=True)
-    return Rivals(np.concatenate(examples), sparse.concatenate(differences), np.concatenate(losses))
+    )
 
 
 def leads(differences: sparse.Rows, weights: Floats) -> Floats:
@@ -179,34 +177,39 @@ def _steps(problem: Problem, order: Ints) -> Floats | None:
     return np.pad(steps, (0, problem.size - len(steps)), constant_values=link)
 
 
-@compiled
+@compiled(reorder=True, borrows=True)
 def _lead(weights: Floats, index: Ints, value: Floats) -> tuple[float, float]:
     """Return w·d, and the size of its terms."""
     total = size = 0.0
     for k in range(len(index)):
-        total += weights[index[k]] * value[k]
-        size += abs(weights[index[k]] * value[k])
+        term = weights[np.uint64(index[k])] * value[k]
+        total, size = total + term, size + abs(term)
     return total if abs(total) > TIE * size else 0.0, size
 
 
-@compiled
+@compiled(borrows=True)
 def _move(
     weights: Floats,
     lag: Floats,
     index: Ints,
     value: Floats,
+    steps: Floats | None,
     rate: float,
     now: float,
-    lower: Floats | None,
-    upper: Floats | None,
 ) -> None:
     for k in range(len(index)):
-        weights[index[k]] += rate * value[k]
-    if now:
-        for k in range(len(index)):
-            lag[index[k]] += now * rate * value[k]
-    if lower is not None and upper is not None:
-        for j in index:
-            inside = min(max(weights[j], lower[j]), upper[j])
-            lag[j] += now * (inside - weights[j])
-            weights[j] = inside
+        j = np.uint64(index[k])
+        change = rate * value[k] if steps is None else rate * value[k] * steps[j]
+        weights[j] += change
+        if now:
+            lag[j] += now * change
+
+
+@compiled(borrows=True)
+def _clip(
+    weights: Floats, lag: Floats, index: Ints, now: float, lower: Floats, upper: Floats
+) -> None:
+    for j in index:
+        inside = min(max(weights[j], lower[j]), upper[j])
+        lag[j] += now * (inside - weights[j])
+        weights[j] = inside

@@ -24,6 +24,7 @@ from margem import (
     learned,
     limits,
     setting,
+    sparse,
 )
 from margem_labels.sequence import names, rows
 from margem_labels.sequence.numbering import Numbering
@@ -31,12 +32,15 @@ from margem_labels.sequence.rows import Rows
 from margem_labels.sequence.sentence import FORMS, Sentence, lengths_of
 from margem_labels.sequence.templates import Templates, distinct_tokens
 
+_NOWHERE = np.empty(0, np.int64)
+
 
 class ChainFeatures(FeatureMap):
     """A weight for each feature with each tag, and one for each pair of neighbouring tags."""
 
     structure = "sequence"
     gives = {"linear", "sites"}
+    joins = True
 
     templates: str = setting(
         "built-in", "The features made from words, such as 'built-in suffix5[0] word[-1]+col2[0]'."
@@ -48,6 +52,8 @@ class ChainFeatures(FeatureMap):
     """The number of features."""
     squares: float = learned(0.0)
     """The usual squared length of a token's row."""
+    capped_squares: float = learned(0.0)
+    """The same with each value cut to 1, as the perceptron rescales larger ones."""
     keys: Ints = learned()
     """The key of each named or template feature."""
     text: np.ndarray = learned()
@@ -65,8 +71,9 @@ class ChainFeatures(FeatureMap):
         limits.check(
             self.size, limits.MODEL_BYTES // 8, what, "Check the tags, or raise min_count."
         )
-        self.squares = rows.mean_squares(encoded[:: len(encoded) // 64 + 1])
-        return encoded
+        sample = encoded[:: len(encoded) // 64 + 1]
+        self.squares, self.capped_squares = (rows.mean_squares(sample, cap) for cap in (np.inf, 1))
+        return rows.without_zeros(encoded)
 
     def encode(self, inputs: Sequence[Sentence]) -> list[Rows]:
         if self.form == "numbers":
@@ -81,27 +88,40 @@ class ChainFeatures(FeatureMap):
         return found.keeping(found.columns).split(lengths_of(inputs))
 
     def scores(self, x: Rows, weights: Floats) -> Floats:
-        starts, columns, values, dense = x
+        starts, columns, values, _, full = x
         n_tags = self.channels
         if len(weights) != self.size:
             raise ValueError("the weights do not fit the features")
-        if dense is not None:
+        if full or n_tags == 1:
             end = self.width * n_tags
-            table = dense.dot(weights[:end].reshape(self.width, n_tags))
+            table = x.matrix(self.width).dot(weights[:end].reshape(self.width, n_tags))
             return np.concatenate((table.ravel(), weights[end:]))
         scores = np.empty((len(starts) - 1) * n_tags + (n_tags + 1) ** 2)
         rows.score(starts, columns, values, weights, n_tags, scores)
         return scores
 
-    def features(self, x: Rows, parts: Sparse) -> Sparse:
-        return rows.features(x[0], x[1], x[2], parts[0], parts[1], self.channels, self.width)
+    def features(self, x: Rows, parts: Sparse, firsts: Ints = _NOWHERE) -> Sparse:
+        index, amounts = parts
+        return rows.features(x[0], x[1], x[2], index, amounts, self.channels, self.width, firsts)
+
+    def join(self, encoded: Sequence[Rows]) -> Rows:
+        return rows.joined(encoded)
+
+    def each(self, x: Rows, parts: Sparse) -> sparse.Rows:
+        firsts = np.empty(len(parts[0]), np.int64)
+        index, value = self.features(x, parts, firsts)
+        return sparse.Rows(np.append(firsts, len(index)), index, value)
 
     def sites(self, x: Rows) -> Matrix:
         return x.matrix(self.width)
 
     def natural_rate(self, problem: Problem) -> float:
         """Let one step move a token's score, with its two links, by about a unit of loss."""
-        return 1 / (2 + self.squares)
+        return 1 / (2 + self.capped_squares)
+
+    def natural_slack_cost(self, problem: Problem) -> float:
+        """Let an example move a token's score by a few units of loss at most."""
+        return 1.0 if problem.kernel and not problem.kernel.linear else 3 / (2 + self.squares)
 
     def attributes(self, weights: Floats) -> dict[str, Any]:
         end = self.width * self.channels

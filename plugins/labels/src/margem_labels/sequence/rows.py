@@ -1,10 +1,12 @@
 """The feature rows of a sentence's tokens, and the two products that a chain takes of them."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margem import Floats, Ints, Matrix, Sparse, compiled, prefetch
+from margem_labels.sequence.lanes import WIDTH, add, load, spread, store, times
 
 ONES = np.ones(1)
 """Stands for the values where all are 1."""
@@ -18,6 +20,8 @@ class Rows(NamedTuple):
     values: Floats
     dense: Floats | None = None
     """The same rows, if they came as an array."""
+    full: bool = False
+    """Whether the entries are the whole of that array, zeros and all."""
 
     def entries(self) -> tuple[Floats, np.ndarray]:
         """Return the values and the columns of this sentence alone."""
@@ -43,7 +47,7 @@ class Rows(NamedTuple):
 
     def split(self, lengths: Ints) -> list["Rows"]:
         """Return the rows of each sentence."""
-        starts, columns, values, _ = self
+        starts, columns, values = self[:3]
         bounds = zip(lengths.tolist(), lengths.cumsum().tolist(), strict=True)
         return [Rows(starts[end - length : end + 1], columns, values) for length, end in bounds]
 
@@ -55,7 +59,9 @@ def of_matrices(matrices: list[Matrix], width: int) -> list[Rows]:
         starts = np.arange(longest + 1) * width
         columns = np.tile(np.arange(width, dtype=np.int32), longest)
         tables = [matrix if matrix.flags.writeable else matrix.copy() for matrix in matrices]
-        return [Rows(starts[: len(table) + 1], columns, table.ravel(), table) for table in tables]
+        return [
+            Rows(starts[: len(table) + 1], columns, table.ravel(), table, True) for table in tables
+        ]
     from scipy.sparse import csr_array, vstack
 
     whole = vstack([csr_array(matrix) for matrix in matrices], "csr")
@@ -63,10 +69,52 @@ def of_matrices(matrices: list[Matrix], width: int) -> list[Rows]:
     return rows.split(np.array([matrix.shape[0] for matrix in matrices]))
 
 
-def mean_squares(sentences: list[Rows]) -> float:
-    """Return the mean squared length of a row. Values are cut to 1, as learners rescale them."""
-    total = sum(np.minimum(x.entries()[0] ** 2, 1.0).sum() for x in sentences)
+def without_zeros(sentences: list[Rows]) -> list[Rows]:
+    """Drop the zeros from the entries of arrays that are mostly zero, which saves on each pass."""
+    sample = [x.values for x in sentences[:: len(sentences) // 64 + 1]]
+    if not sentences[0].full or 3 * sum(map(np.count_nonzero, sample)) >= sum(map(len, sample)):
+        return sentences
+    lengths = np.array([len(x.starts) - 1 for x in sentences])
+    starts, tokens = np.zeros(lengths.sum() + 1, np.int64), 0
+    room = sum(len(x.values) for x in sentences) + 2  # Pages that are not written cost nothing.
+    columns, values = np.empty(room, np.int32), np.empty(room)
+    for x in sentences:
+        tokens += _append_nonzeros(x.dense, starts[tokens:], columns, values)
+    lean = Rows(starts, columns, values).split(lengths)
+    return [Rows(*own[:3], x.dense) for own, x in zip(lean, sentences, strict=True)]
+
+
+def joined(sentences: Sequence[Rows]) -> Rows:
+    """Return the rows of sentences end to end."""
+    first = sentences[0]
+    if first.full:
+        table = np.concatenate([x[3] for x in sentences])
+        return of_matrices([table], table.shape[1])[0]
+    starts = np.concatenate([x.starts for x in sentences])
+    lasts = np.cumsum([len(x.starts) for x in sentences]) - 1
+    spans = list(map(slice, starts[np.append(0, lasts[:-1] + 1)].tolist(), starts[lasts].tolist()))
+    sizes = np.append(0, np.delete(np.diff(starts), lasts[:-1]))
+    columns, values = np.concatenate([first.columns[span] for span in spans]), first.values
+    if len(values) > 1:
+        values = np.concatenate([values[span] for span in spans])
+    return Rows(sizes.cumsum(), columns, values)
+
+
+def mean_squares(sentences: list[Rows], cap: float) -> float:
+    """Return the mean squared length of a row, with each square cut to `cap`."""
+    total = sum(np.minimum(x.entries()[0] ** 2, cap).sum() for x in sentences)
     return float(total / max(1, sum(len(x.starts) - 1 for x in sentences)))
+
+
+@compiled(borrows=True)
+def _append_nonzeros(table: Any, starts: Ints, columns: np.ndarray, values: Floats) -> int:
+    end = starts[0]
+    for t in range(len(table)):
+        for column in range(table.shape[1]):
+            columns[end], values[end] = column, table[t, column]
+            end += table[t, column] != 0.0
+        starts[t + 1] = end
+    return len(table)
 
 
 @compiled
@@ -86,25 +134,21 @@ def score(
 ) -> None:
     """Add up the weights of each token's features for each tag; the links' weights follow.
 
-    So that the inner loop is all vector instructions, features go four at a time and the tags
-    run on to a multiple of four. What spills into the next token's scores is overwritten.
+    The last lanes run past the tags. With two tags or more, the links give them room in both
+    arrays, and what spills into later scores is overwritten.
     """
-    length, padded, step = len(starts) - 1, (n_tags + 3) // 4 * 4, int(len(values) > 1)
+    length, step = len(starts) - 1, int(len(values) > 1)
     for t in range(length):
         for ahead in range(starts[min(t + 2, length) if t else 0], starts[min(t + 3, length)]):
+            row = columns[np.uint64(ahead)] * n_tags
             for tag in (0, min(8, n_tags - 1), min(16, n_tags - 1), n_tags - 1):
-                prefetch(weights, columns[ahead] * n_tags + tag)
-        total, last = scores[t * n_tags :], starts[t + 1] - 1
-        for tag in range(padded):
-            total[tag] = 0.0
-        for h in range(starts[t], last + 1, 4):
-            i, j, k = min(h + 1, last), min(h + 2, last), min(h + 3, last)
-            a, b = weights[columns[h] * n_tags :], weights[columns[i] * n_tags :]
-            c, d = weights[columns[j] * n_tags :], weights[columns[k] * n_tags :]
-            p, q = values[h * step], values[i * step] * (i > h)
-            r, s = values[j * step] * (j > i), values[k * step] * (k > j)
-            for tag in range(padded):
-                total[tag] += (p * a[tag] + q * b[tag]) + (r * c[tag] + s * d[tag])
+                prefetch(weights, row + tag)
+        for tag in range(0, n_tags, WIDTH):
+            sums = spread(0.0)
+            for k in range(np.uint64(starts[t]), np.uint64(starts[t + 1])):
+                own = load(weights, columns[k] * n_tags + tag)
+                sums = add(sums, times(own, spread(values[k if step else np.uint64(0)])))
+            store(scores, t * n_tags + tag, sums)
     total = scores[length * n_tags :]
     links = weights[len(weights) - len(total) :]
     for link in range(len(total)):
@@ -120,8 +164,12 @@ def features(
     amounts: Floats,
     n_tags: int,
     width: int,
+    firsts: Ints,
 ) -> Sparse:
-    """Place each token's row in the weights of its tag, and each link in its own weight."""
+    """Place each token's row in the weights of its tag, and each link in its own weight.
+
+    Unless `firsts` is empty, it gets the place of each part's first entry.
+    """
     first_link, count, step = (len(starts) - 1) * n_tags, 0, int(len(values) > 1)
     for part in parts:
         if not 0 <= part < first_link + (n_tags + 1) * (n_tags + 1):
@@ -129,6 +177,8 @@ def features(
         count += starts[part // n_tags + 1] - starts[part // n_tags] if part < first_link else 1
     index, value, end = np.empty(count, np.int64), np.empty(count), 0
     for p in range(len(parts)):
+        if p < len(firsts):
+            firsts[p] = end
         if parts[p] >= first_link:
             index[end], value[end] = width * n_tags + parts[p] - first_link, amounts[p]
             end += 1

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margem import Floats, InputError, Ints, Sparse, compiled
+from margem import Floats, InputError, Ints, compiled
 from margem_labels import matrices
 
 FORMS = {
@@ -29,6 +29,12 @@ class Sentence(NamedTuple):
     length: int
     barriers: Floats
     """For each link, 0 if it is allowed and -inf if not."""
+    cuts: Ints = np.empty(0, np.int64)
+    """In sentences joined end to end, the first token of each but the first."""
+
+    @property
+    def bounds(self) -> Ints:
+        return np.concatenate([[0], self.cuts, [self.length]])
 
 
 def listed(sentences: Any, name: str) -> list[Any]:
@@ -111,19 +117,16 @@ def _tokens(sentence: Any) -> Any:
     return list(map(tuple, table.tolist())) if table.ndim == 2 else table.tolist()
 
 
-@compiled
-def used_parts(tags: Ints, n_tags: int) -> Sparse:
-    """Return the token-tag pairs and the links of a tagging."""
-    length = len(tags)
-    parts = np.empty(2 * length + (length > 0), np.int64)
-    amounts = np.empty(len(parts))
-    previous = n_tags
-    for t in range(len(parts) - length):
-        tag = tags[t] if t < length else n_tags
-        parts[length + t] = length * n_tags + previous * (n_tags + 1) + tag
-        previous = tag
-    for t in range(length):
-        parts[t] = t * n_tags + tags[t]
-    for k in range(len(parts)):
-        amounts[k] = 1.0
-    return parts, amounts
+@compiled(borrows=True)
+def list_parts(tags: Ints, cuts: Ints, n_tags: int, parts: Ints) -> int:
+    """List each token with its tag and the link to it, and each sentence's end; count them."""
+    first_link, begin, filled = len(tags) * n_tags, 0, 0
+    for number in range(len(cuts) + 1):
+        previous, end = n_tags, cuts[number] if number < len(cuts) else len(tags)
+        for t in range(begin, end):
+            parts[filled] = t * n_tags + tags[t]
+            parts[filled + 1] = first_link + previous * (n_tags + 1) + tags[t]
+            previous, filled = tags[t], filled + 2
+        parts[filled] = first_link + previous * (n_tags + 1) + n_tags
+        begin, filled = end, filled + (end > begin)
+    return filled

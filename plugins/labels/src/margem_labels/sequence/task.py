@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +21,13 @@ from margem import (
     setting,
 )
 from margem_labels.sequence import chunks, conll, report, sentence
-from margem_labels.sequence.sentence import Sentence, lengths_of, used_parts
+from margem_labels.sequence.sentence import Sentence, lengths_of, list_parts
 from margem_labels.sequence.tags import Tags, classes_of, declared, flattened, links, marked
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
+
+_ONES = np.ones(1024)
 
 
 class Tagging(Task):
@@ -32,6 +35,7 @@ class Tagging(Task):
 
     structure = "sequence"
     gives = {"labels"}
+    joins = True
     defaults = {
         "features": "chain",
         "oracle": "viterbi",
@@ -128,7 +132,9 @@ class Tagging(Task):
     # Parts
 
     def parts(self, x: Sentence, output: Ints) -> Sparse:
-        return used_parts(output, len(self.classes_))
+        parts = np.empty(2 * len(output) + len(x.cuts) + 1, np.int64)
+        count = list_parts(output, x.cuts, len(x.barriers) - 1, parts)
+        return parts[:count], _ONES[:count] if count < len(_ONES) else np.ones(count)
 
     def counted(self, x: Sentence, n_parts: int) -> int:
         return x.length * len(self.classes_)
@@ -141,6 +147,19 @@ class Tagging(Task):
 
     def admits(self, x: Sentence, output: Ints) -> bool:
         return len(output) == x.length
+
+    # Many sentences as one
+
+    def join(self, inputs: Sequence[Sentence]) -> Sentence:
+        ends = lengths_of(inputs).cumsum()
+        return Sentence(None, int(ends[-1]), self.barriers, ends[:-1])
+
+    def split(self, x: Sentence, output: Ints) -> list[Ints]:
+        return [output[begin:end] for begin, end in pairwise(x.bounds.tolist())]
+
+    def members(self, x: Sentence) -> Ints:
+        lengths = np.diff(x.bounds)
+        return np.arange(len(lengths)).repeat(2 * lengths + (lengths > 0))
 
     # Results
 

@@ -12,6 +12,7 @@ import heapq
 import numpy as np
 
 from margem import Floats, InputError, Ints, Oracle, compiled
+from margem_labels.sequence.lanes import WIDTH, add, larger, load, spread, store
 from margem_labels.sequence.sentence import Sentence
 
 
@@ -20,18 +21,19 @@ class Viterbi(Oracle):
 
     structure = "sequence"
     gives = {"exact", "k-best"}
+    joins = True
 
     def best(self, x: Sentence, scores: Floats) -> Ints:
         tags = np.empty(x.length, np.int64)
-        if not _decode(scores, x.barriers, tags):
-            raise _impossible(x)
+        if stuck := _decode(scores, x.barriers, x.cuts, tags):
+            raise _impossible(stuck)
         return tags
 
     def k_best(self, x: Sentence, scores: Floats, k: int) -> list[Ints]:
         """Split the taggings by the last token at which they leave one already found."""
         if not x.length:
             return [self.best(x, scores)][:k]
-        best, links = _forward(scores, x.barriers, x.length)
+        best, links = _forward(scores, x.barriers, x.cuts, x.length)
         found: list[Ints] = []
         edge = np.full(x.length + 1, len(links) - 1)
         heap = [(0.0, 0, x.length, edge[-1], edge)]
@@ -40,7 +42,7 @@ class Viterbi(Oracle):
             tags = parent.copy()
             tags[place] = tag
             if not _trace(best, links, tags, place, tag):
-                raise _impossible(x)
+                raise _impossible(x.length)
             found.append(tags[:-1])
             if wanted := k - len(found):
                 costs = _detours(best, links, tags, place)
@@ -51,9 +53,9 @@ class Viterbi(Oracle):
         return found
 
 
-def _impossible(x: Sentence) -> InputError:
+def _impossible(length: int) -> InputError:
     return InputError(
-        f"no tagging of {x.length} token{'s' * (x.length != 1)} has a finite score; "
+        f"no tagging of {length} token{'s' * (length != 1)} has a finite score; "
         "forbid fewer transitions, or scale the features down if they are huge"
     )
 
@@ -66,54 +68,53 @@ def _smallest(costs: Floats, count: int) -> list[int]:
 
 
 @compiled
-def _decode(scores: Floats, barriers: Floats, tags: Ints) -> bool:
-    best, links = _forward(scores, barriers, len(tags))
-    return _trace(best, links, tags, len(tags), len(links) - 1)
+def _decode(scores: Floats, barriers: Floats, cuts: Ints, tags: Ints) -> int:
+    """Fill in the tags. Return 0, or the length of a sentence that has no tagging."""
+    best, links = _forward(scores, barriers, cuts, len(tags))
+    begin = 0
+    for number in range(len(cuts) + 1):
+        end = cuts[number] if number < len(cuts) else len(tags)
+        if not _trace(best[begin:], links, tags[begin:], end - begin, len(links) - 1):
+            return end - begin
+        begin = end
+    return 0
 
 
 @compiled
-def _forward(scores: Floats, barriers: Floats, length: int) -> tuple[Floats, Floats]:
+def _forward(scores: Floats, barriers: Floats, cuts: Ints, length: int) -> tuple[Floats, Floats]:
     """Return the table `best`, and the links' scores with -inf for those forbidden."""
     side = len(barriers)
-    edge, padded = side - 1, (side + 2) // 4 * 4
+    edge, padded = side - 1, (side + WIDTH - 1) // WIDTH * WIDTH
     if len(scores) != length * edge + side * side:
         raise ValueError("the scores do not fit the sentence")
-    links, steps = np.empty((side, side)), np.empty((padded, padded))
+    links = np.empty((side, padded))
     for a in range(side):
         row = scores[length * edge + a * side :]
+        store(links, (a + 1) * padded - WIDTH, spread(0.0))
         for b in range(side):
             links[a, b] = row[b] + barriers[a, b]
-    for a in range(padded):
-        for b in range(padded):
-            steps[a, b] = links[a, b] if a < edge and b < edge else -np.inf
-    best = np.empty((length, padded))
-    _sweep(scores, links, steps, best)
+    best, begin = np.empty((length, padded)), 0
+    for number in range(len(cuts) + 1):
+        end = cuts[number] if number < len(cuts) else length
+        _sweep(scores[begin * edge :], links, best[begin:end])
+        begin = end
     return best, links
 
 
 @compiled(inner=True)
-def _sweep(scores: Floats, links: Floats, steps: Floats, best: Floats) -> None:
-    """Fill `best`, four earlier tags at a time. `steps` is `links` padded to fours with -inf."""
-    edge, padded = len(links) - 1, len(steps)
+def _sweep(scores: Floats, links: Floats, best: Floats) -> None:
+    """Fill `best` for one sentence. Its columns past the tags mean nothing."""
+    edge, padded = len(links) - 1, links.shape[1]
     for t in range(len(best)):
-        now, own = best[t], scores[t * edge :]
-        for b in range(padded):
-            now[b] = links[edge, b] if t == 0 and b < edge else -np.inf
-        for a in range(0, padded if t else 0, 4):
-            p, q, r, s = best[t - 1, a], best[t - 1, a + 1], best[t - 1, a + 2], best[t - 1, a + 3]
-            from_p, from_q, from_r, from_s = steps[a], steps[a + 1], steps[a + 2], steps[a + 3]
-            for b in range(padded):
-                first = _larger(p + from_p[b], q + from_q[b])
-                second = _larger(r + from_r[b], s + from_s[b])
-                now[b] = _larger(_larger(first, second), now[b])
-        for b in range(edge):
-            now[b] += own[b]
-
-
-@compiled(inner=True)
-def _larger(first: float, second: float) -> float:
-    """One instruction, which `max` with its care for NaN is not."""
-    return first if first > second else second
+        before = best[max(t - 1, 0)]
+        for b in range(0, edge, WIDTH):
+            top = spread(-np.inf) if t else load(links, edge * padded + b)
+            for a in range(edge if t else 0):
+                top = larger(add(spread(before[a]), load(links, a * padded + b)), top)
+            if edge > 1:  # Then the links' scores leave room to read past the last token.
+                store(best, t * padded + b, add(top, load(scores, t * edge + b)))
+            else:
+                store(best, t * padded, add(top, spread(scores[t])))
 
 
 @compiled(borrows=True)
@@ -123,8 +124,8 @@ def _trace(best: Floats, links: Floats, tags: Ints, place: int, following: int) 
         top, choice = -np.inf, 0
         for tag in range(len(links) - 1):
             total = best[t, tag] + links[tag, following]
-            if total > top:
-                top, choice = total, tag
+            choice = tag if total > top else choice
+            top = total if total > top else top
         if not -np.inf < top < np.inf:
             return False
         tags[t] = following = choice

@@ -116,11 +116,12 @@ class Cuts(NamedTuple):
 
     def joined(self, other: "Cuts", keep: np.ndarray | None = None) -> Self:
         """Return our rows, or those in the mask `keep`, with another's."""
-        ours = self if keep is None or keep.all() else self.take(np.flatnonzero(keep))
-        rows = scipy.sparse.vstack([ours.rows, other.rows], "csr")
-        both = type(self)(rows, *map(np.concatenate, zip(ours[1:], other[1:], strict=True)))
-        in_order = (both.owners[1:] >= both.owners[:-1]).all()
-        return both if in_order else both.take(np.argsort(both.owners, kind="stable"))
+        rows = scipy.sparse.vstack([self.rows, other.rows], "csr")
+        both = type(self)(rows, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+        order = np.argsort(both.owners, kind="stable")
+        if keep is not None:
+            order = order[np.append(keep, np.ones(len(other.owners), bool))[order]]
+        return both if np.array_equal(order, np.arange(len(both.owners))) else both.take(order)
 
     def shortfalls(self, weights: Floats) -> Floats:
         return self.floors - self.rows @ weights
@@ -128,6 +129,13 @@ class Cuts(NamedTuple):
     def slacks(self, shortfalls: Floats) -> Floats:
         """Return each owner's largest shortfall, or zero."""
         return np.maximum(np.maximum.reduceat(shortfalls, self.starts[:-1]), 0)
+
+    def gaps(self, multipliers: Floats, shortfalls: Floats) -> Floats:
+        """Return each owner's share of the gap. A hard row pays as the largest multiplier does."""
+        first = self.starts[:-1]
+        prices = np.where(np.isinf(self.budgets), multipliers.max() or 1.0, self.budgets)[first]
+        slacks = self.slacks(np.where(self.equal, abs(shortfalls), shortfalls))
+        return prices * slacks - np.add.reduceat(multipliers * shortfalls, first)
 
     def beyond(self, known: "Cuts", weights: Floats) -> Self:
         """Keep the rows that the weights violate more than any known row of the same owner."""

@@ -13,6 +13,7 @@ Early solutions swing widely. So the oracle is asked a stride of the way from th
 and the stride grows when that improves on them and shrinks when it does not.
 """
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ from margem_svm.structured import master
 from margem_svm.structured.cuts import Box, Cuts, inner
 from margem_svm.structured.objective import Certified, allowed, weighted
 
+log = logging.getLogger("margem")
+
+_WIDEST_PLANE = 50_000
+"""A plane is dense, so each costs a sweep of all the weights, for every plane that is kept."""
 _IDLE_PASSES = 4
 _IDLE_PLANES = 10
 _PLANES_A_PASS = 50
@@ -35,7 +40,7 @@ class CuttingPlane(Certified):
 
     slacks: Any = setting(
         "auto",
-        "A slack for each example, or one for all. 'auto' takes 'n' when the weights are few.",
+        "A slack for each example, or one for all. 'auto' chooses by the number of weights.",
         choices=("auto", "n", 1),
         kind=object,
     )
@@ -56,7 +61,11 @@ class CuttingPlane(Certified):
         super().start(problem)
         self.cache = Cuts.of_constraints(problem.constraints, problem.size)
         few = master.narrow(max(4 * len(problem), 500), problem.size)
-        if self.slacks == 1 or (self.slacks == "auto" and not few):
+        wide = problem.size > _WIDEST_PLANE
+        if self.slacks == 1 and wide:
+            message = "slacks=1 is slow on %d weights; slacks='n' or structured-smo is far quicker"
+            log.warning(message, problem.size)
+        if self.slacks == 1 or (self.slacks == "auto" and not (few or wide)):
             rules, self.cache = self.cache, Cuts.none(problem.size)
             self.planes, self.products = self.cache, np.empty((0, 0))
             for row in range(len(rules.floors)):

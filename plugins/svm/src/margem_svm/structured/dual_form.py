@@ -16,7 +16,7 @@ from margem_svm.structured.cuts import Box, Cuts, inner, matrix
 
 _DENSE_ROWS = 100
 _SOFT_ROWS = 400
-_HARD_ROWS = 2000
+_HARD_ROWS = 800
 """Hard margins couple their rows tightly, and gain more from a large working set."""
 
 _DAMPING = 1e-5
@@ -40,7 +40,7 @@ def solve(
         problem.count_calls(0)
         weights = box.clip(raw)
         shortfalls = cuts.shortfalls(weights)
-        gaps = _gaps(cuts, multipliers, shortfalls - scale * offsets)
+        gaps = cuts.gaps(multipliers, shortfalls - scale * offsets)
         if number and gaps.sum() <= tol * (inner(multipliers, cuts.floors) + box.dual(raw)):
             break
         chosen = _working_set(cuts, gaps, room)
@@ -67,14 +67,6 @@ def solve(
     if scaled:
         weights[last] = scale
     return weights, multipliers
-
-
-def _gaps(cuts: Cuts, multipliers: Floats, shortfalls: Floats) -> Floats:
-    """Return each owner's share of the gap. A hard row pays as the largest multiplier does."""
-    first = cuts.starts[:-1]
-    prices = np.where(np.isinf(cuts.budgets[first]), multipliers.max() or 1.0, cuts.budgets[first])
-    slacks = cuts.slacks(np.where(cuts.equal, abs(shortfalls), shortfalls))
-    return prices * slacks - np.add.reduceat(multipliers * shortfalls, first)
 
 
 def _working_set(cuts: Cuts, gaps: Floats, room: int) -> Ints:

@@ -1,12 +1,22 @@
-"""Solve the program of `cuts` by CVXOPT, in whichever of its two forms is smaller."""
+"""Solve the program of `cuts` by CVXOPT, in whichever of its two forms is smaller.
+
+CVXOPT's time grows with the cube of that size. So where both forms are large, pairwise steps go
+first, and CVXOPT is called only if they leave too wide a gap.
+"""
 
 import numpy as np
 
 from margem import Floats, Problem
 from margem_svm import qp
 from margem_svm.structured import dual_form, primal_form
-from margem_svm.structured.cuts import Box, Cuts
+from margem_svm.structured.cuts import Box, Cuts, inner
+from margem_svm.structured.pairwise import Block, sweep
 
+LARGE = 300
+"""A program with more rows than this, and more weights, is large in both forms."""
+
+_SWEEP_WORK = 50_000_000
+_SWEEP_ROUNDS = 20
 _FEW_WEIGHTS = 100
 _FEW_BOUNDED = 1000
 _NEWTON_WORK = 1e10
@@ -31,22 +41,12 @@ def solve(
     count, size = cuts.rows.shape
     if not count:
         return box.clip(np.zeros(size)), cuts
-    used, bounded = np.zeros(size, bool), box.bounded
-    used[cuts.rows.indices[cuts.rows.indptr[-2] :]] = True  # One row often shows it to be wide.
-    if narrow(count, int(np.count_nonzero(used)) - len(box.pinned), bounded):
-        used[cuts.rows.indices] = True
-    used[box.pinned] = False
-    columns = np.flatnonzero(used)
-    if narrow(count, len(columns), bounded):
-        try:
-            weights, multipliers = primal_form.solve(cuts, box, columns, scaled, tol / 100)
-        except qp.QPError:
-            if np.isinf(cuts.budgets).all():
-                raise
-            # With slack a solution exists, so rounding was at fault. The dual is the same program.
-            weights, multipliers = dual_form.solve(problem, cuts, box, scaled, tol, products)
-    else:
-        weights, multipliers = dual_form.solve(problem, cuts, box, scaled, tol, products)
+    weights = None
+    if min(count, size) > LARGE and products is None and not scaled:
+        cuts = cuts._replace(multipliers=cuts.multipliers.copy())
+        weights, multipliers = _swept(problem, cuts, box, tol), cuts.multipliers
+    if weights is None:
+        weights, multipliers = _by_cvxopt(problem, cuts, box, tol, scaled, products)
     multipliers = np.where(cuts.equal, multipliers, np.maximum(multipliers, 0))
     totals = np.add.reduceat(multipliers, cuts.starts[:-1]).repeat(np.diff(cuts.starts))
     multipliers /= np.maximum(totals / cuts.budgets, 1)
@@ -57,3 +57,38 @@ def narrow(rows: int, weights: int, bounded: bool = False) -> bool:
     """Say whether a program is best solved in the weights. Bounds cost the dual many solutions."""
     affordable = rows * weights <= _DENSE_VALUES and rows * weights**2 <= _NEWTON_WORK
     return affordable and weights <= max(_FEW_BOUNDED if bounded else _FEW_WEIGHTS, 2 * rows)
+
+
+def _by_cvxopt(
+    problem: Problem, cuts: Cuts, box: Box, tol: float, scaled: bool, products: Floats | None
+) -> tuple[Floats, Floats]:
+    (count, size), bounded = cuts.rows.shape, box.bounded
+    used = np.zeros(size, bool)
+    used[cuts.rows.indices[cuts.rows.indptr[-2] :]] = True  # One row often shows it to be wide.
+    if narrow(count, int(np.count_nonzero(used)) - len(box.pinned), bounded):
+        used[cuts.rows.indices] = True
+    used[box.pinned] = False
+    columns = np.flatnonzero(used)
+    if narrow(count, len(columns), bounded):
+        try:
+            return primal_form.solve(problem, cuts, box, columns, scaled, tol / 100)
+        except qp.QPError:
+            # With slack a solution exists, so rounding was at fault. The dual is the same program.
+            if np.isinf(cuts.budgets).all():
+                raise
+    return dual_form.solve(problem, cuts, box, scaled, tol, products)
+
+
+def _swept(problem: Problem, cuts: Cuts, box: Box, tol: float) -> Floats | None:
+    """Improve the multipliers in place by pairwise steps. Return the weights if that is enough."""
+    raw, multipliers = cuts.rows.T @ cuts.multipliers, cuts.multipliers
+    block, weights = Block.of(cuts, box, np.zeros(len(raw))), box.clip(raw)
+    order = problem.random().permutation(len(block.starts) - 1)
+    most = max(5, min(_SWEEP_WORK // (cuts.rows.nnz + 1), 500))
+    for number in range(_SWEEP_ROUNDS):
+        problem.count_calls(0)
+        sweep(block, order, box, raw, weights, min(5 << number, most), 0.0)
+        gap = cuts.gaps(multipliers, cuts.shortfalls(weights)).sum()
+        if gap <= tol * (inner(multipliers, cuts.floors) + box.dual(raw)):
+            return weights
+    return None

@@ -54,13 +54,15 @@ class MaxMargin(Learner):
     cuts: Any = working()
     """The fields of the rivals' and the constraints' cuts, with a column for s if it is used."""
     lower: float = working(0.0)
+    closeness: float = working(0.0)
+    """The relative gap to which the program is worth solving, given the latest true one."""
 
     def needed(self) -> Set[str]:
         return self.needs | {"loss" if self.loss_augmented else "k-best"}
 
     def start(self, problem: Problem) -> None:
         super().start(problem)
-        self.cuts = Cuts.of_constraints(*self._program(problem))
+        self.cuts, self.closeness = Cuts.of_constraints(*self._program(problem)), self.tol / 10
 
     def step(self, problem: Problem, report: Report) -> None:
         self.cuts, (constraints, size) = Cuts(*self.cuts), self._program(problem)
@@ -68,7 +70,7 @@ class MaxMargin(Learner):
         if not report.passes and self._settled_at_once(problem, report):
             return
         try:
-            point, self.cuts = master.solve(problem, self.cuts, box, self.tol / 10, scaled=scaled)
+            point, self.cuts = master.solve(problem, self.cuts, box, self.closeness, scaled=scaled)
         except qp.QPError:
             _refuse_if_infeasible(self.cuts, box)
             raise
@@ -79,6 +81,8 @@ class MaxMargin(Learner):
         self._certify(problem, report, found)
         if not (self._add(found, point) or report.converged or self.lower > before):
             report.reason = "rounding keeps the program from being solved more closely"
+        large = min(self.cuts.rows.shape) > master.LARGE and not scaled
+        self.closeness = max(self.tol / 10, large * min(report.gap or 0.0, 1.0) / 30)
 
     def _program(self, problem: Problem) -> tuple[Constraints | None, int]:
         """Return the constraints on the program's unknowns, and the number of these."""
@@ -127,8 +131,8 @@ class MaxMargin(Learner):
         if point is not None:
             shortfalls = found.shortfalls(point)
             chosen = np.argsort(-shortfalls, kind="stable")
-            chosen = chosen[(shortfalls > self.tol / 10 * abs(found.floors))[chosen]]
-        new = found.take(chosen[:_NEW_ROWS])
+            chosen = chosen[(shortfalls > self.closeness * abs(found.floors))[chosen]]
+        new = found.take(chosen[: max(_NEW_ROWS, len(self.cuts.floors))])
         owners = np.arange(len(new.floors)) + self.cuts.owners.max(initial=-1) + 1
         self.cuts = self.cuts.joined(new._replace(owners=owners), self.cuts.idle < _IDLE_PASSES)
         return len(owners)

@@ -18,12 +18,15 @@ class SoftMargin(Learner):
     needs = {"linear", "loss"}
 
     C: float | None = setting(
-        None, "The cost of a unit of slack, against ½‖w‖². None is 1, except for routes.", above=0
+        None, "The cost of a unit of slack, against ½‖w‖². None suits the features.", above=0
     )
 
     def cost(self, problem: Problem) -> float:
         """Return C."""
         return self.C or problem.features.natural_slack_cost(problem)
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        report.details["C"] = self.cost(problem)
 
     def search(self, problem: Problem, weights: Floats, numbers: Ints) -> tuple[Cuts, float]:
         """Return the most violated output of some examples, and the cost of their slacks."""
@@ -52,6 +55,7 @@ class Certified(SoftMargin):
         raise NotImplementedError
 
     def finish(self, problem: Problem, report: Report) -> None:
+        super().finish(problem, report)
         if report.gap is None and not problem.hurried:
             _, risk = self.search(problem, self.weights, weighted(problem))
             self.certify(problem, report, risk, self.lower_bound(problem))

@@ -141,6 +141,13 @@ def _product(products: Floats, count: int, row: int, other: int) -> float:
     return products[row * count + other] if row < count and other < count else 0.0
 
 
+@compiled(borrows=True)
+def approach(mean: Floats, target: Floats, share: float) -> None:
+    """Move a running mean, in place, a share of the way to a target."""
+    for j in range(len(mean)):
+        mean[j] += share * (target[j] - mean[j])
+
+
 @compiled(reorder=True)
 def _multiply(block: Block, box: Box, scratch: Floats) -> None:
     """Fill in the products of each owner's rows, over the weights that are not pinned."""

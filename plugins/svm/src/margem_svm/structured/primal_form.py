@@ -5,13 +5,12 @@ matrix sums the rows' outer products about their owner's weighted mean, so a ste
 proportion to the rows. Equalities are solved beforehand, as w = origin + basis · u.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy
 
-from margem import Floats, Ints, Matrix, sparse
+from margem import Floats, Ints, Matrix, Problem, sparse
 from margem_svm import qp
 from margem_svm.structured.cuts import Box, Cuts, matrix
 
@@ -19,7 +18,9 @@ _SPARSE_FROM = 200
 _SPARSE_SHARE = 0.2
 
 
-def solve(cuts: Cuts, box: Box, columns: Ints, scaled: bool, tol: float) -> tuple[Floats, Floats]:
+def solve(
+    problem: Problem, cuts: Cuts, box: Box, columns: Ints, scaled: bool, tol: float
+) -> tuple[Floats, Floats]:
     """Return the weights and the multipliers. Only the weights in `columns` can move."""
     weights = box.clip(np.zeros(cuts.rows.shape[1]))
     weights[columns] = 0.0
@@ -39,7 +40,7 @@ def solve(cuts: Cuts, box: Box, columns: Ints, scaled: bool, tol: float) -> tupl
     _, first, sizes = np.unique(cuts.owners[soft], return_index=True, return_counts=True)
     program = _Program(penalised, above, sizes, _null_basis(equalities, above))
     needed = np.append(floors[order], bounds) - above @ origin
-    point, found = program.minimise(needed, cuts.budgets[soft][first], tol)
+    point, found = program.minimise(problem, needed, cuts.budgets[soft][first], tol)
     weights[columns] = origin + point
     multipliers = np.zeros(len(floors))
     multipliers[order] = found[: len(order)]
@@ -91,18 +92,25 @@ class _Program:
         self.lengths[self.lengths == 0] = 1.0
         self.rows = _scaled(rows, 1 / self.lengths)
 
-    def minimise(self, floors: Floats, budgets: Floats, tol: float) -> tuple[Floats, Floats]:
+    def minimise(
+        self, problem: Problem, floors: Floats, budgets: Floats, tol: float
+    ) -> tuple[Floats, Floats]:
         """Return basis · u and the rows' multipliers."""
         if not self.count:
             return np.zeros(len(self.penalised)), np.empty(0)
         unit = float(np.abs(floors / self.lengths).mean()) or 1.0
         floors = floors / (self.lengths * unit)
+
+        def newton(scales: Floats) -> qp.Step:
+            problem.count_calls(0)
+            return self._newton(scales)
+
         found = qp.solve_implicit(
             self._quadratic,
             np.append(np.zeros(self.width), budgets * self.radius / unit),
             (self._forward, self._backward),
             np.append(-floors, np.zeros(len(budgets))),
-            self._newton,
+            newton,
             tol=tol,
             max_iterations=100,
         )
@@ -126,7 +134,7 @@ class _Program:
         slacks = np.add.reduceat(z[: self.owned], self.starts) + z[self.count :]
         return -np.concatenate([z[: self.count] @ self.rows @ self.basis, slacks])
 
-    def _newton(self, scales: Floats) -> Callable[[Floats, Floats], tuple[Floats, Floats]]:
+    def _newton(self, scales: Floats) -> qp.Step:
         from scipy.linalg.lapack import dpotrf, dpotrs
 
         basis, width = self.basis, self.width

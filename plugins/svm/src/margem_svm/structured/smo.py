@@ -2,7 +2,8 @@
 
 The examples are dealt into a few batches. A pass asks the oracle about one batch at a time,
 caches the outputs that are new, and sweeps the caches (see `pairwise`), so that each batch meets
-better weights than the last. When the gaps met on the way are small, the weights are held still
+better weights than the last. The dual's own weights are noisy, so the oracle is asked at their
+running mean, which finds more lasting rivals. When the gap seems small, the weights are held still
 for a whole pass of the oracle, which gives the true gap.
 
 On features of very different sizes, such steps crawl. If they stall and the weights are few, CVXOPT
@@ -15,28 +16,30 @@ from typing import Any
 
 import numpy as np
 
-from margem import Floats, Ints, Problem, Report, working
+from margem import Floats, Ints, Problem, Report, sparse, working
 from margem_svm.structured import master
 from margem_svm.structured.cuts import Box, Cuts, inner
 from margem_svm.structured.objective import Certified, allowed, weighted
-from margem_svm.structured.pairwise import Block, sweep
+from margem_svm.structured.pairwise import Block, approach, sweep
 
 log = logging.getLogger("margem")
 
-_MOST_BATCHES = 8
+_MOST_BATCHES = 16
 _LEAST_BATCH = 64
 _IDLE_PASSES = 2
 _STALL_PASSES = 5
-_SETTLING_SWEEPS = 6
-_NEAR = 3
+_SETTLING_SWEEPS = 4
+_MEAN_SHARE = 2.4
+"""How far the mean follows the weights in one pass, summed over its batches."""
+_NEAR = 1.5
 """The estimated gap runs about this much above the true one, since the weights move on."""
 
 # Sweeps may take about as long as the oracle. Work is counted in the time of one cached entry,
 # never by the clock, so that every run takes the same steps.
-_ORACLE_WORK = 40_000
+_ORACLE_WORK, _JOINED_WORK = 40_000, 12_000
 _VISIT_WORK = 100
 _CALL_WORK = 20_000
-_LEAST_WORK = 30_000_000
+_LEAST_WORK = 4_000_000
 
 
 class StructuredSMO(Certified):
@@ -48,6 +51,8 @@ class StructuredSMO(Certified):
     values: list[float] = working()
     """The dual after each of the last few passes."""
     stalled: bool = working(False)
+    fresh: bool = working(False)
+    """Whether `weights` are a running mean whose gap has not been measured."""
 
     def start(self, problem: Problem) -> None:
         super().start(problem)
@@ -68,30 +73,31 @@ class StructuredSMO(Certified):
 
     def _explore(self, problem: Problem, report: Report, dual: "_Dual") -> None:
         """Move the weights after each batch, and estimate the gap."""
-        gap = 0.0
-        for number, batch in enumerate(_batches(problem)):
+        gap, batches = 0.0, _batches(problem)
+        self.fresh = len(batches) > _MEAN_SHARE
+        for number, batch in enumerate(batches):
             found, risk = self.search(problem, self.weights, batch)
             gap += risk - dual.paid(number, self.weights)
             dual.add(number, found, self.weights)
             dual.ascend(len(batch), self.gap, number)
-            self.weights = allowed(problem, dual.weights)
+            share = min(1.0, _MEAN_SHARE / len(batches))
+            approach(self.weights, allowed(problem, dual.weights), share)
         self.gap = gap / (gap + abs(dual.value())) if gap > 0 else 0.0
 
     def _check(self, problem: Problem, report: Report, dual: "_Dual") -> None:
-        """Move the weights once, and measure their gap."""
+        """Measure the gap of the weights, after moving them unless they are fresh."""
         if self.stalled:
             dual.solve(problem, self.gap)
-            weights = dual.weights
-        else:
-            dual.ascend(len(problem) // 4, self.gap)
-            weights = dual.settle()
-        self.weights = allowed(problem, weights)
+            self.weights = allowed(problem, dual.weights)
+        elif not self.fresh:
+            dual.ascend(len(problem), self.gap)
+            self.weights = allowed(problem, dual.settle())
         lower, risk = dual.value(), 0.0
         for number, batch in enumerate(_batches(problem)):
             found, cost = self.search(problem, self.weights, batch)
             dual.add(number, found, self.weights)
             risk += cost
-        self.gap = self.certify(problem, report, risk, lower)
+        self.gap, self.fresh = self.certify(problem, report, risk, lower), False
 
     def _crawls(self, problem: Problem) -> bool:
         """Say whether the last few passes closed little of the gap, and CVXOPT could take over."""
@@ -113,7 +119,8 @@ class _Dual:
     ) -> None:
         self.caches, self.share, self.random = caches, megabytes / len(caches), random
         self.box, self.scratch = Box.of(problem.constraints), np.zeros(problem.size)
-        self.blocks = [Block.of(cuts, self.box, self.scratch) for cuts in caches]
+        self.blocks: dict[int, Block] = {}
+        self.work = _JOINED_WORK if problem.joins else _ORACLE_WORK
         self.raw = _raw(caches)
         self.weights, self.swept = self.box.clip(self.raw), True
 
@@ -131,15 +138,15 @@ class _Dual:
         if cuts.megabytes + found.megabytes > self.share:
             cuts = cuts.merged()
         self.caches[number] = cuts.joined(found.beyond(cuts, weights), cuts.idle < _IDLE_PASSES)
-        self.blocks[number] = Block.of(self.caches[number], self.box, self.scratch)
+        self.blocks.pop(number, None)
 
     def ascend(self, examples: int, gap: float, first: int = 0) -> None:
         """Sweep until the caches' own gap is well under `gap`, or for as long as is worth it."""
-        cost = sum(len(block.values) + _VISIT_WORK * len(block.floors) for block in self.blocks)
-        work, enough = max(_ORACLE_WORK * examples, _LEAST_WORK), gap / 10 * abs(self.value())
-        count = len(self.blocks)
+        cost = sum(cuts.rows.nnz + _VISIT_WORK * len(cuts.floors) for cuts in self.caches)
+        work, enough = max(self.work * examples, _LEAST_WORK), gap / 10 * abs(self.value())
+        count = len(self.caches)
         if count == 1:
-            self._sweep(0, max(10, 3 * work // (cost + 1)), enough)
+            self._sweep(0, max(10, 20 * work // (cost + 1)), enough)
             return
         self._sweep(first, 1, 0.0)
         for left in range(max(count // 2, work // (cost // count + _CALL_WORK)), 0, -count):
@@ -149,14 +156,14 @@ class _Dual:
 
     def settle(self) -> Floats:
         """Sweep a little more, and return the mean weights, whose objective is less noisy."""
-        total, order = self.weights.copy(), [*range(len(self.blocks))] * _SETTLING_SWEEPS
-        for number in order:
+        mean = self.weights.copy()
+        for count, number in enumerate([*range(len(self.caches))] * _SETTLING_SWEEPS, 2):
             self._sweep(number, 1, 0.0)
-            total += self.weights
-        return total / (len(order) + 1)
+            approach(mean, self.weights, 1 / count)
+        return mean
 
     def solve(self, problem: Problem, gap: float) -> None:
-        """Give all the caches to CVXOPT. The blocks are stale until their batch is added to."""
+        """Give all the caches to CVXOPT."""
         owners = np.concatenate([cuts.owners for cuts in self.caches])
         whole = functools.reduce(Cuts.joined, self.caches)
         self.weights, whole = master.solve(problem, whole, self.box, gap / 10)
@@ -166,15 +173,17 @@ class _Dual:
         self.raw, self.swept = _raw(self.caches), False
 
     def _sweep(self, number: int, sweeps: int, enough: float) -> float:
+        if number not in self.blocks:
+            self.blocks[number] = Block.of(self.caches[number], self.box, self.scratch)
         block = self.blocks[number]
         order = self.random.permutation(len(block.starts) - 1)
         return sweep(block, order, self.box, self.raw, self.weights, sweeps, enough)
 
 
 def _raw(caches: list[Cuts]) -> Floats:
-    raw = caches[0].rows.T @ caches[0].multipliers
-    for cuts in caches[1:]:
-        raw += cuts.rows.T @ cuts.multipliers
+    raw = np.zeros(caches[0].rows.shape[1])
+    for rows, multipliers in ((cuts.rows, cuts.multipliers) for cuts in caches):
+        sparse.add(raw, rows.indices, rows.data * multipliers.repeat(np.diff(rows.indptr)), 1.0)
     return raw
 
 

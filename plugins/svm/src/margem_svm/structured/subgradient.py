@@ -54,6 +54,7 @@ class Subgradient(SoftMargin):
         report.mistakes, report.updates = mistakes, self.count
 
     def finish(self, problem: Problem, report: Report) -> None:
+        super().finish(problem, report)
         if not problem.hurried:
             _, risk = self.search(problem, self.weights, weighted(problem))
             report.objective = Box.of(problem.constraints).penalty(self.weights) + risk
