@@ -86,6 +86,51 @@ def test_legends_and_barriers():
     assert (grid.blocked == (CLASSES > 1)).all()
 
 
+def test_colours_name_the_classes_of_a_palette_or_grey_image(caplog):
+    grid = read(indexed("a.png", [3, 2, 0, 1]), "routes.csv", barriers="#0000ff").X[0].map
+    assert (grid.blocked == (CLASSES == 3)).all()
+    grid = read("map.png", "routes.csv", classes={"#020202": "grass"}, barriers=9).X[0].map
+    assert grid.categories == {"class": {2: "grass"}}
+    assert "map.png has no cell of the barrier class 9" in caplog.text
+
+
+def test_the_first_legend_serves_later_maps():
+    legend = saved("legend.csv", "value,class\n3,water\n")
+    data = read("map.png", legend, "routes.csv", "map.png", "routes.csv", barriers="water")
+    assert (data.X[-1].map.blocked == (CLASSES == 3)).all()
+
+
+@pytest.mark.parametrize("smoothing", ["BOX", "BILINEAR", "LANCZOS"])
+@pytest.mark.parametrize("detail", [2, 5])
+def test_smoothed_edges_are_no_classes_and_a_thin_line_is_one(smoothing, detail):
+    rows, columns = np.mgrid[: 80 * detail, : 80 * detail] / detail
+    classes = np.where(np.hypot(rows - 40, columns - 30) < 21, 3, 2)
+    classes[abs(rows - 0.3 * columns - 9) < 0.8] = 1
+    image = Image.fromarray(COLOURS[classes]).resize((80, 80), Image.Resampling[smoothing])
+    image.save("a.png")
+    found = read("a.png", "routes.csv").X[0].map.layers[..., 0]
+    truth = classes[detail // 2 :: detail, detail // 2 :: detail]
+    assert len(np.unique(found)) == 3
+    for code in (1, 2, 3):
+        assert (
+            np.unique(found[truth == code], return_counts=True)[1].max()
+            > 0.7 * (truth == code).sum()
+        )
+
+
+def test_an_exact_map_keeps_a_thin_class_between_two_colours():
+    image = np.full((20, 20, 3), (0, 100, 0), np.uint8)
+    image[:, 10], image[:, 11:] = (0, 150, 0), (0, 200, 0)
+    Image.fromarray(image).save("a.png")
+    assert len(read("a.png", "routes.csv").X[0].map.categories["class"]) == 3
+
+
+def test_class_codes_saved_as_floats_for_their_barriers_are_classes():
+    np.save("a.npy", np.where(CLASSES == 3, np.nan, CLASSES))
+    grid = read("a.npy", "routes.csv").X[0].map
+    assert (list(grid.categories), grid.blocked.sum()) == (["class"], 1)
+
+
 def test_transparent_pixels_are_barriers():
     alpha = np.where(CLASSES == 2, 0, 255).astype(np.uint8)
     Image.fromarray(np.dstack([COLOURS[CLASSES], alpha])).save("a.png")
@@ -128,6 +173,24 @@ def test_several_maps_share_one_output_and_read_back():
     assert written(data).endswith("b,3,2,map.png\na,0,0,other.png\na,2,0,other.png\n")
     again = read("map.png", "out.csv", "other.png", "out.csv")
     assert [y.tolist() for y in again.y] == [y.tolist() for y in data.y]
+
+
+def test_files_of_one_name_in_two_folders_stay_apart(folder):
+    for name in "ab":
+        (folder / name).mkdir()
+        Image.fromarray(CLASSES).save(f"{name}/map.png")
+        saved(f"{name}/r.csv", "route,x,y\n1,0,0\n1,3,2\n")
+    assert written(read("a/map.png", "a/r.csv", "b/map.png", "b/r.csv")).endswith("b/map.png\n")
+    assert len(read("a/map.png", "out.csv", "b/map.png", "out.csv").X) == 2
+    assert written(read("map.png", "a/r.csv", "b/r.csv")).endswith("b/r.csv 1,3,2\n")
+
+
+def test_routes_are_not_run_together_for_the_name_of_their_column():
+    rows = "0,0,a\n1,3,a\n2,0,b\n2,3,b\n"
+    data = read("map.png", saved("r.csv", text := f"y,x,ped_id\n{rows}"))
+    assert (len(data.X), written(data)) == (2, text)
+    with pytest.raises(InputError, match="its column who may tell routes apart"):
+        read("map.png", saved("r.csv", f"y,x,who\n{rows}"))
 
 
 def test_rows_are_gathered_by_route_and_put_in_order():
@@ -176,7 +239,7 @@ def test_bad_points_are_named(rows, message):
         ("edges.csv routes.csv", "the network has no coordinates"),
         ("cut.png routes.csv", "cut.png is damaged"),
         ("objects.npy routes.csv", "objects.npy is damaged or is not an array of numbers"),
-        ("bare.csv routes.csv", "bare.csv has no column named u .*; add a header row"),
+        ("bare.csv routes.csv", "bare.csv has no column named u; add a header row"),
         ("map.png a.shp", "export it as"),
     ],
 )
@@ -222,6 +285,8 @@ def test_plain_files_load_no_heavy_library():
         "route,edge\n1,10\n1,11\n",
         "trip,node\n1,a\n1,b\n1,c\n",
         "route,u,v\n1,a,b\n1,b,c\n",
+        "route,path\n1,10_11\n",
+        "id,nodes\nx,\"['a', 'b', 'c']\"\n",
     ],
 )
 def test_network_routes_come_back_in_the_form_given(text):
@@ -260,6 +325,30 @@ def test_bad_edges_are_named(row, message):
         read(saved("e.csv", EDGES + row), saved("r.csv", "route,edge\n1,10\n"))
 
 
+@pytest.mark.parametrize(
+    "text", ["route,edge,time\n1,10,9\n1,10,2\n1,11,5\n", "route,u,v,length\n1,a,b,1\n1,b,c,1\n"]
+)
+def test_edges_may_repeat_and_carry_their_time_or_length(text):
+    assert read("edges.csv", saved("r.csv", text)).y[0][[0, -1]].tolist() == [10, 11]
+
+
+def test_two_way_streets_listed_once():
+    head, routes = "Link ID,From Node ID,To Node ID,Length (m),geometry", "route,node\n1,b\n1,a\n"
+    rows = '7,a,b,1,"LINESTRING (0 0, 5 0)"{}\n8,b,c,1,"LINESTRING (5 0, 5 5)"{}\n'
+    edges = saved("e.csv", f"{head},oneway\n{rows.format(',no', ',yes')}")
+    network = read(edges, saved("r.csv", routes)).X[0].map
+    assert network.ids.tolist() == ["7", "8", "7 back"]
+    assert network.bearing[:, 0].tolist() == [90, 0, -90]
+    with pytest.raises(InputError, match="An edge runs one way"):
+        read(saved("e.csv", f"{head}\n{rows.format('', '')}"), "r.csv")
+
+
+def test_a_network_with_no_way_back_anywhere_is_suspect(caplog):
+    edges = saved("e.csv", "u,v,length\n" + "".join(f"{k},{k + 1},1\n" for k in range(60)))
+    read(edges, saved("r.csv", "route,edge\n1,0\n"))
+    assert "e.csv lists no street both ways" in caplog.text
+
+
 def test_the_caller_may_choose_attributes():
     edges = saved("e.csv", "u,v,length,kind,toll\n1,2,5,3,0.5\n2,3,5,4,\n")
     routes = saved("r.csv", "route,edge\n1,0.0\n1,1.0\n")
@@ -273,14 +362,20 @@ def test_the_ready_data_sets(shared):
     data = read(ready / "shanghai" / "edges.csv", ready / "shanghai" / "train_100.csv")
     assert (len(data.X), data.X[0].map.n_sites) == (100, 714)
     assert written(data) == (ready / "shanghai" / "train_100.csv").read_text()
+    raw = shared / "routes" / "shanghai"
+    listed = read(raw / "edge.txt", raw / "train_CV0_size100.csv.gz")
+    assert [y.tolist() for y in listed.y] == [y.tolist() for y in data.y]
     data = read(ready / "campus" / "hyang_7.png", ready / "campus" / "hyang_7_test.csv")
     assert data.X[0].map.shape == (1940, 1450)
 
 
 # Fuzzing
 
-CELLS = st.sampled_from(["", "a", "b", "0", "1", "10", "11", "-1", "1e400", "2.5", "[", "0 0,1 1"])
+CELLS = st.sampled_from(
+    ["", "a", "b", "0", "1", "10", "11", "-1", "1e400", "2.5", "[", "0 0,1 1", "a b"]
+)
 HEADS = "route,x,y route,edge route,node route,u,v u,v,length u,v,geometry node,x,y code,name"
+HEADS += " id,path u,v,oneway"
 
 
 @settings(max_examples=40, suppress_health_check=["function_scoped_fixture"])

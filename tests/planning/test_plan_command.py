@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from margem import tables
+from margem import limits, tables
 from margem_planning import landscape
 
 COSTS = np.array([[1, 1, 1], [1, 9, 1], [1, np.inf, 1]])
@@ -63,6 +63,12 @@ def test_parallel_edges_another_column_and_edge_ends(plan):
     routes = plan("edges.csv --from a --to b --cost length -k 3")["routes"]
     assert [route["edges"] for route in routes] == [["w"], ["x"], ["y", "z"]]
     assert plan("edges.csv --from edge=y --to edge=z")["routes"][0]["cost"] == 1
+
+
+def test_a_search_between_nodes_lists_no_turns(plan, monkeypatch):
+    Path("hub.csv").write_text("u,v,cost\n" + "".join(f"{k},h,1\nh,{k},1\n" for k in range(9)))
+    monkeypatch.setattr(limits, "EDGES", 20)
+    assert plan("hub.csv --from 1 --to 2")["routes"][0]["cost"] == 2
 
 
 def test_a_negative_cycle_is_returned(cli):

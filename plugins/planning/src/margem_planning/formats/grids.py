@@ -1,6 +1,7 @@
 """Build one grid from the layer files of a MAP."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,25 +9,27 @@ from typing import Any
 import numpy as np
 
 from margem import InputError, tables
+from margem_planning.formats.blends import unblended
 from margem_planning.formats.layers import Layer, distinct, first_reading, layers_of
 from margem_planning.formats.rasters import Raster, check_size, read_raster
 from margem_planning.grid import Grid
 
 CODE = ("code", "value", "class", "colour", "color", "id")
-LABEL = ("name", "label", "class name", "description")
+LABEL = ("name", "label", "class name", "description", "class")
 
 _log = logging.getLogger("margem")
 
 
 def read_grid(task: Any, sources: Sequence[Path | tables.Table], layout: dict[str, Any]) -> Grid:
     """Read layer files, each perhaps followed by its legend. The first MAP fills in `layout`."""
-    rasters, legends = [], {}
+    rasters, legends, first = [], {}, "files" not in layout
+    colours = [colour for reading in layout.get("files", ()) for colour in reading["codes"]]
     for source in sources:
         if isinstance(source, Path):
-            rasters.append(read_raster(source))
+            rasters.append(unblended(read_raster(source), colours))
         else:
             legends[rasters[-1]] = _legend(source)
-    if "files" not in layout:
+    if first:
         layout["files"] = _first_readings(rasters, task.layers)
     rasters = _in_order(rasters, layout["files"])
     frame = next((raster for raster in rasters if raster.place), rasters[0])
@@ -34,14 +37,16 @@ def read_grid(task: Any, sources: Sequence[Path | tables.Table], layout: dict[st
     spacing = frame.place.spacing(height, width) if frame.place else (1.0, 1.0)
     layers, blocked = [], np.zeros((height, width), bool)
     for raster, reading in zip(rasters, layout["files"], strict=True):
-        names = legends.get(raster, {})
+        names = legends.get(raster) or reading.get("legend", {})
+        reading.setdefault("legend", names)
         raster = _on(frame, raster, "classes" in reading["kinds"])
         blocked |= False if raster.missing is None else raster.missing
         for layer in layers_of(raster, reading, spacing):
             if layer.labels is not None:
-                layer.labels |= names | _wished(task.classes, layer, dict)
+                layer.labels |= {layer.code(code): label for code, label in names.items()}
+                layer.labels |= _wished(task.classes, layer, dict)
             layers.append(layer)
-    blocked |= _barriers(task.barriers, layers, rasters[0].path)
+    blocked |= _barriers(task.barriers, layers, rasters[0].path, first)
     check_size(frame.path, height, width, len(layers))
     whole = len(rasters) == 1 and set(layout["files"][0]["kinds"]) == {"numbers"}
     return Grid(
@@ -116,15 +121,14 @@ def _on(frame: Raster, raster: Raster, classes: bool) -> Raster:
     return result
 
 
-def _legend(table: tables.Table) -> dict[int, str]:
-    legend = {}
-    codes, labels = table.text(table.need(*CODE)), table.text(table.need(*LABEL))
-    for row, (code, label) in enumerate(zip(codes, labels, strict=True)):
-        try:
-            legend[int(code[1:], 16) if code[0] == "#" else int(code.removesuffix(".0"))] = label
-        except ValueError:
+def _legend(table: tables.Table) -> dict[str, str]:
+    """Return the name of each class, by its code or colour as the table spells it."""
+    label = table.need(*LABEL)
+    codes = table.text(table.need(*(name for name in CODE if table.find(name) != label)))
+    for row, code in enumerate(codes):
+        if not re.fullmatch(r"#[0-9a-fA-F]{6}|-?[0-9]{1,18}(\.0)?", code):
             table.refuse(row, f"{code!r} is not a class; give a whole number or a colour, #rrggbb")
-    return legend
+    return dict(zip(codes, table.text(label), strict=True))
 
 
 def _wished(wish: Any, layer: Layer, kind: type) -> Any:
@@ -133,7 +137,7 @@ def _wished(wish: Any, layer: Layer, kind: type) -> Any:
         wish = wish.get(layer.name)
     try:
         if kind is dict:
-            return {int(code): str(label) for code, label in dict(wish or {}).items()}
+            return {layer.code(code): str(label) for code, label in dict(wish or {}).items()}
         if isinstance(wish, str):
             return [word.strip() for word in wish.split(",")]
         return [] if wish is None else [wish] if np.isscalar(wish) else list(wish)
@@ -142,7 +146,7 @@ def _wished(wish: Any, layer: Layer, kind: type) -> Any:
         raise InputError(f"cannot use {wish!r}; write it like {example}") from error
 
 
-def _barriers(wish: Any, layers: Sequence[Layer], path: Path) -> Any:
+def _barriers(wish: Any, layers: Sequence[Layer], path: Path, first: bool) -> Any:
     """Mark the cells of the impassable classes, given by code, name or colour."""
     if wish is None or wish in ((), []):
         return False
@@ -160,12 +164,13 @@ def _barriers(wish: Any, layers: Sequence[Layer], path: Path) -> Any:
         codes = {label: code for code, label in (layer.labels or {}).items()}
         for barrier in _wished(wish, layer, list):
             try:
-                code = codes.get(barrier, barrier)
-                code = int(code.replace("#", "0x"), 0) if isinstance(code, str) else float(code)
+                cells = layer.values == layer.code(codes.get(barrier, barrier))
             except (TypeError, ValueError) as error:
                 known = list(codes) or distinct(layer.values).tolist()
                 raise InputError(f"the barrier {barrier!r} is not a class of {known}") from error
-            blocked |= layer.values == code
+            if first and not cells.any():
+                _log.warning("%s has no cell of the barrier class %s", path, barrier)
+            blocked |= cells
     return blocked
 
 

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from margem import InputError
-from margem_planning.formats.rasters import Raster, packed
+from margem_planning.formats.rasters import Raster, packed, unpacked
 from margem_planning.slopes import steepness
 
 KINDS = ("classes", "numbers", "elevation", "photo")
@@ -26,6 +26,14 @@ class Layer:
     values: np.ndarray
     labels: dict[int, str] | None = None
     """The names of class codes; None for a layer of numbers."""
+    codes: Mapping[int, int] = attrs.Factory(dict)
+    """The code of each colour of an image."""
+
+    def code(self, name: Any) -> int:
+        """Return the code of a class that is given as a whole number or as #rrggbb."""
+        if not (text := str(name).removesuffix(".0")).startswith("#"):
+            return int(text)
+        return self.codes.get(colour := int(text[1:], 16), colour)
 
 
 def first_reading(raster: Raster, alone: bool, wishes: Any) -> dict[str, Any]:
@@ -49,13 +57,12 @@ def _guess(raster: Raster, band: int, name: str) -> str:
         return "classes" if _few(packed(raster.values)) else "photo"
     if _HEIGHTS.search(name):
         return "elevation"
-    array = raster.path.suffix.lower() == ".npy"
-    if array and (raster.values.dtype.kind == "f" or raster.values.shape[2] > 1):
+    suffix = raster.path.suffix.lower()
+    if suffix == ".npy" and raster.values.shape[2] > 1:
         return "numbers"
     if _few(raster.values[..., band]):
         return "classes"
-    tinted = raster.palette is not None and (raster.palette % 0x010101).any()
-    return "photo" if tinted or raster.path.suffix.lower() in (".jpg", ".jpeg") else "numbers"
+    return "photo" if raster.tinted or suffix in (".jpg", ".jpeg") else "numbers"
 
 
 def _few(values: np.ndarray) -> bool:
@@ -78,7 +85,8 @@ def layers_of(raster: Raster, reading: dict[str, Any], spacing: tuple[float, Any
     if kinds == ["photo"]:
         from margem_planning.photo import COVER, land_cover
 
-        return [Layer("cover", land_cover(_colours(raster)), dict(enumerate(COVER)))]
+        colours = raster.values if raster.coloured else unpacked(raster.colours())
+        return [Layer("cover", land_cover(colours), dict(enumerate(COVER)))]
     if kinds == ["classes"] and (raster.coloured or raster.palette is not None):
         return [_colour_classes(raster, reading)]
     layers = []
@@ -108,14 +116,9 @@ def _check_like(raster: Raster, reading: dict[str, Any]) -> None:
     for band, kind in enumerate(kinds):
         values = raster.values[..., band]
         if kind == "classes" and values.dtype.kind == "f" and (distinct(values) % 1).any():
-            raise InputError(f"{start} has fractions, where the model reads classes")
-
-
-def _colours(raster: Raster) -> np.ndarray:
-    if raster.palette is None:
-        return raster.values
-    table = (raster.palette[:, None] >> [16, 8, 0] & 255).astype(np.uint8)
-    return table[raster.values[..., 0]]
+            raise InputError(
+                f"{start} has fractions, where the model reads classes; train with layers=numbers"
+            )
 
 
 def _colour_classes(raster: Raster, reading: dict[str, Any]) -> Layer:
@@ -142,4 +145,4 @@ def _colour_classes(raster: Raster, reading: dict[str, Any]) -> Layer:
         values = np.array(renamed, np.int32)[np.searchsorted(found, values)]
     named = zip(renamed, colours, strict=True)
     labels = {code: f"#{colour:06x}" for code, colour in named if code == colour and not grey}
-    return Layer(reading["names"][0], values, labels)
+    return Layer(reading["names"][0], values, labels, codes)

@@ -5,6 +5,7 @@ states costs the difference between the way by road and the way as the crow flie
 """
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -30,29 +31,59 @@ class _States(NamedTuple):
     off: np.ndarray
 
 
+class _Pieces:
+    """A network's edges in the plane, cut into short straight pieces that a tree can find."""
+
+    def __init__(self, lines: Any, crs: str | None) -> None:
+        self.origin = origin = lines.points[0]
+        self.scale = offsets(origin - 0.5, origin + 0.5, crs) if crs == DEGREES else 1
+        corners = (lines.points - origin) * self.scale
+        steps = np.diff(corners, axis=0, append=corners[-1:])
+        steps[lines.starts[1:] - 1] = 0
+        sizes = np.hypot(*steps.T)
+        self.length = np.add.reduceat(sizes, lines.starts[:-1])
+        self.usual = max(float(np.median(self.length)), float(self.length.mean()) / 2, 1e-9)
+        counts = np.ceil(sizes * 3 / self.usual).astype(int)
+        counts[lines.starts[:-1]] = np.maximum(counts[lines.starts[:-1]], 1)
+        step = np.repeat(np.arange(len(steps)), counts)
+        share = (np.arange(len(step)) - (np.cumsum(counts) - counts)[step]) / counts[step]
+        self.edge = np.searchsorted(lines.starts, step, "right") - 1
+        self.start = corners[step] + share[:, None] * steps[step]
+        self.vector = steps[step] / counts[step, None]
+        before = np.cumsum(sizes) - sizes
+        self.along = before[step] - before[lines.starts[self.edge]] + share * sizes[step]
+        self.tree = KDTree(self.start + self.vector / 2)
+
+    def edges_near(self, points: Floats) -> Ints:
+        margin = _REACH * self.usual + np.abs(np.diff(points, axis=0)).max()
+        low, high = points.min(axis=0), points.max(axis=0)
+        radius = (high - low).max() / 2 + margin
+        return self.edge[self.tree.query_ball_point((low + high) / 2, radius, np.inf)]
+
+
+_PIECES = WeakKeyDictionary[Network, _Pieces]()
+"""Kept for the network's next file of tracks."""
+
+
 class Matcher:
     """Matches the points of `tracks`, given in the network's own coordinates."""
 
     def __init__(self, network: Network, tracks: Tracks, points: Floats) -> None:
-        lines: Any = network.geometry
-        if lines is None:
+        if network.geometry is None:
             raise InputError(
                 f"{tracks.path} holds points, but the network has no coordinates; "
                 "give its node table too, or give the routes as edge ids"
             )
         self.network, self.tracks, crs = network, tracks, network.geo.crs
-        origin = lines.points[0]
-        scale = offsets(origin - 0.5, origin + 0.5, crs) if crs == DEGREES else 1
-        corners, self.points = (lines.points - origin) * scale, (points - origin) * scale
-        self.places = np.empty((len(network.nodes), 2))
-        self.places[network.tails] = corners[lines.starts[:-1]]
-        self.places[network.heads] = corners[lines.starts[1:] - 1]
-        self._cut(corners, lines.starts)
+        if network not in _PIECES:
+            _PIECES[network] = _Pieces(network.geometry, crs)
+        self.pieces = pieces = _PIECES[network]
+        self.length, self.points = pieces.length, (points - pieces.origin) * pieces.scale
         self.states = self._states()
-        if not (near := self.states.off[:, 0] <= _REACH * self.usual).all():
+        if not (near := self.states.off[:, 0] <= _REACH * pieces.usual).all():
             away = f"{self.states.off[near.argmin(), 0]:,.0f}{' m' * (crs == DEGREES)}"
             tracks.refuse(near.argmin(), f"the point is off the map: no edge is within {away}")
-        self.sigma = max(1.5 * float(np.median(self.states.off[:, 0])), self.usual / 100)
+        self.sigma = max(1.5 * float(np.median(self.states.off[:, 0])), pieces.usual / 100)
 
     def nearest_nodes(self) -> Ints:
         """Return, for each point, the nearer end of the nearest edge."""
@@ -64,34 +95,17 @@ class Matcher:
         """Return the likeliest edges of each route."""
         return [self._route(rows) for rows in self.tracks.split(np.arange(len(self.points)))]
 
-    def _cut(self, corners: Floats, starts: Ints) -> None:
-        """Cut the edges into short straight pieces, which a tree of their middles can find."""
-        steps = np.diff(corners, axis=0, append=corners[-1:])
-        steps[starts[1:] - 1] = 0
-        sizes = np.hypot(*steps.T)
-        self.length = np.add.reduceat(sizes, starts[:-1])
-        self.usual = max(float(np.median(self.length)), float(self.length.mean()) / 2, 1e-9)
-        counts = np.ceil(sizes * 3 / self.usual).astype(int)
-        counts[starts[:-1]] = np.maximum(counts[starts[:-1]], 1)
-        step = np.repeat(np.arange(len(steps)), counts)
-        share = (np.arange(len(step)) - (np.cumsum(counts) - counts)[step]) / counts[step]
-        self.edge = np.searchsorted(starts, step, "right") - 1
-        self.start = corners[step] + share[:, None] * steps[step]
-        self.vector = steps[step] / counts[step, None]
-        before = np.cumsum(sizes) - sizes
-        self.along = before[step] - before[starts[self.edge]] + share * sizes[step]
-
     def _states(self) -> _States:
-        tree, count = KDTree(self.start + self.vector / 2), min(_PIECES_TRIED, len(self.edge))
+        pieces, count = self.pieces, min(_PIECES_TRIED, len(self.pieces.edge))
         points = np.nan_to_num(self.points, nan=1e15).clip(-1e15, 1e15)
         found = []
         for block in np.array_split(points, len(points) // 8192 + 1):
-            pieces = tree.query(block, list(range(1, count + 1)))[1]
-            vector, away = self.vector[pieces], block[:, None] - self.start[pieces]
+            near = pieces.tree.query(block, list(range(1, count + 1)))[1]
+            vector, away = pieces.vector[near], block[:, None] - pieces.start[near]
             size = np.maximum(np.hypot(vector[..., 0], vector[..., 1]), 1e-30)
             share = ((away * vector).sum(axis=2) / size**2).clip(0, 1)
             off = np.linalg.norm(away - share[..., None] * vector, axis=2)
-            states = _States(self.edge[pieces], self.along[pieces] + share * size, off)
+            states = _States(pieces.edge[near], pieces.along[near] + share * size, off)
             states = _picked(states, np.lexsort([states.off, states.edges]))
             states.off[:, 1:][states.edges[:, 1:] == states.edges[:, :-1]] = np.inf
             found.append(_picked(states, np.argsort(states.off, kind="stable")[:, :_STATES]))
@@ -148,12 +162,8 @@ class _Ways:
 
     def __init__(self, matcher: Matcher, points: Floats, edges: Ints) -> None:
         network = matcher.network
-        margin = _REACH * matcher.usual + np.abs(np.diff(points, axis=0)).max()
-        low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
-        near = ((matcher.places >= low) & (matcher.places <= high)).all(axis=1)
-        near[network.tails[edges]] = near[network.heads[edges]] = True
-        rows = np.flatnonzero(near[network.tails] & near[network.heads])
-        self.network, self.nodes = network, np.flatnonzero(near)
+        rows = np.union1d(matcher.pieces.edges_near(points), edges)
+        self.network, self.nodes = network, np.union1d(network.tails[rows], network.heads[rows])
         tails, heads = (
             np.searchsorted(self.nodes, e[rows]) for e in (network.tails, network.heads)
         )

@@ -16,10 +16,13 @@ from margem_planning.formats import shapes
 from margem_planning.formats.places import DEGREES, Place, crs_named
 from margem_planning.network import Network
 
-TAIL = ("u", "source", "from", "from node", "start node", "tail")
-HEAD = ("v", "target", "to", "to node", "end node", "head")
+_OF_NODE = ("", " node", " id", " node id")
+TAIL = tuple(end + of for end in ("u", "source", "from", "src", "start", "tail") for of in _OF_NODE)
+HEAD = tuple(end + of for end in ("v", "target", "to", "dst", "end", "head") for of in _OF_NODE)
 EDGE = ("edge", "edge id", "n_id", "link", "link id")
-LENGTH = ("length", "length m", "distance", "len")
+LENGTH = tuple(
+    n + unit for n in ("length", "distance", "len", "dist") for unit in ("", " m", " (m)")
+)
 
 # Names and ids say which edge it is, not what it is like; a count of trips gives the answer away.
 _LABELS = re.compile(
@@ -45,20 +48,26 @@ def read_network(
     Unless it must be `measured`, an edge with neither a length nor coordinates has length 1.
     """
     edges, nodes, crs = _tables(sources)
-    ends = edges.need(*TAIL), edges.need(*HEAD)
+    pairs = (pair for pair in zip(TAIL, HEAD, strict=True) if all(map(edges.find, pair)))
+    ends, listed = [edges.need(name) for name in next(pairs, "uv")], len(edges)
+    edges = _both_ways(edges, ends[0], ends[1], measured)
     names = _ids(pl.concat([edges.text(end) for end in ends]))
-    edge, bearing = edges.find(*EDGE, "id", "fid"), edges.find("bearing")
+    edge, bearing = edges.find(*EDGE, "id", "fid"), edges.find("bearing", "heading", "azimuth")
     wkt, length = edges.find("geometry", "wkt", "geom"), edges.find(*LENGTH)
     points = shapes.node_points(nodes, edges, ends, bool(wkt or crs)) if nodes else None
     lines = shapes.polylines(edges, wkt, points)
+    if lines and wkt and points is None:
+        lines = lines.reversed_where(np.arange(len(edges)) >= listed)
     lengths = None if lines else np.ones(len(edges))
     if measured and (length or not lines):
-        lengths = _lengths(edges, edges.need(*LENGTH))
+        lengths = _lengths(edges, length or edges.need("length"))
     elif length:
         lengths = np.abs(edges.numbers(length))
     if lines and crs is None and _in_degrees(lines, lengths):
         crs = DEGREES
     bearings = edges.numbers(bearing, missing=True) if bearing else None
+    if bearings is not None:
+        bearings[listed:] += 180
     if lines and (wkt or bearings is None or np.isnan(bearings).any()):
         bearings = lines.bearings(crs)
     if "attributes" not in layout:
@@ -73,6 +82,36 @@ def read_network(
         geometry=lines,
         geo=Roads(crs, table=edges),
     )
+
+
+def _both_ways(edges: Table, tail: str, head: str, streets: bool) -> Table:
+    """Add the way back along each two-way street, if the table lists such streets once.
+
+    In a table that lists both ways, a few may have been cut at the border, and stay so.
+    """
+    frame, log = edges.frame, logging.getLogger("margem")
+    reverse: dict[str, Any] = {"left_on": [tail, head], "right_on": [head, tail]}
+    if not (flag := edges.find("oneway", "directed")):
+        if (
+            streets
+            and len(frame) > 50
+            and frame.join(frame[:999], how="semi", **reverse).is_empty()
+        ):
+            log.warning(
+                "%s lists no street both ways; if some are, add a column oneway", edges.path
+            )
+        return edges
+    two_way = frame[flag].str.to_lowercase().is_in(["no", "false", "0", "0.0"])
+    rows = frame.select(tail, head).with_row_index("@row").filter(two_way.fill_null(False))
+    lone = rows.join(frame, how="anti", **reverse)["@row"].sort()
+    if 2 * len(lone) <= len(rows):
+        return edges
+    back = frame[lone].with_columns(pl.col(head).alias(tail), pl.col(tail).alias(head))
+    if name := edges.find(*EDGE, "id", "fid"):
+        back = back.with_columns(shapes.tidy(back[name]) + " back")
+    log.info("%s: added the way back along %d edges that are not %s", edges.path, len(lone), flag)
+    lines = np.append(edges.lines, edges.lines[lone.to_numpy()])
+    return attrs.evolve(edges, frame=pl.concat([frame, back]), lines=lines)
 
 
 def edge_ids(edges: Table) -> np.ndarray | None:

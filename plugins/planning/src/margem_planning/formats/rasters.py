@@ -32,6 +32,17 @@ class Raster:
     bands: tuple[str | None, ...] = ()
     place: Place | None = None
 
+    @property
+    def tinted(self) -> bool:
+        """Whether it is an image with colours other than greys."""
+        if self.palette is None or not (tints := self.palette % 0x010101 > 0).any():
+            return self.coloured
+        return bool(tints[self.values].any())
+
+    def colours(self) -> np.ndarray:
+        """Return the colour of each pixel of an image, as 0xRRGGBB."""
+        return packed(self.values) if self.palette is None else self.palette[self.values[..., 0]]
+
 
 def read_raster(path: Path) -> Raster:
     suffix = path.suffix.lower()
@@ -59,6 +70,10 @@ def packed(colours: np.ndarray) -> np.ndarray:
     """Turn red, green and blue along the last axis into 0xRRGGBB."""
     red, green, blue = (colours[..., band].astype(np.int32) for band in range(3))
     return red << 16 | green << 8 | blue
+
+
+def unpacked(colours: np.ndarray) -> np.ndarray:
+    return np.stack([(colours >> shift).astype(np.uint8) for shift in (16, 8, 0)], axis=-1)
 
 
 def _image(path: Path) -> Raster:

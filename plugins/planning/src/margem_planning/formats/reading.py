@@ -11,12 +11,26 @@ from margem import Data, InputError, files
 from margem.tables import Table, read_table
 from margem_planning import movingai
 from margem_planning.formats import grids, networks, rasters, shapes, trips
-from margem_planning.formats.tracks import FORMS, ROUTE, Tracks, form_of, table_tracks
+from margem_planning.formats.tracks import (
+    FORMS,
+    ROUTE,
+    Tracks,
+    form_of,
+    listed_tracks,
+    table_tracks,
+)
 from margem_planning.grid import Grid
 from margem_planning.network import Network
 
 GPS = (".gpx", ".geojson", ".json")
-_FOREIGN = (".shp", ".gpkg", ".kml", ".kmz", ".xlsx", ".xls", ".osm", ".pbf", ".vrt", ".npz")
+_FOREIGN = {
+    "GeoTIFF": (".vrt", ".asc", ".img", ".jp2", ".nc", ".hgt"),
+    "GeoJSON (routes) or CSV (edges)": (".shp", ".gpkg"),
+    "GPX": (".kml", ".kmz", ".fit", ".tcx"),
+    "GraphML": (".osm", ".pbf"),
+    "CSV": (".xlsx", ".xls", ".parquet"),
+    ".npy": (".npz",),
+}
 
 Source = Path | Table
 Group = tuple[list[Source], list[Source]]
@@ -40,8 +54,8 @@ def read_groups(
 ) -> Data:
     data = Data([], [] if answers else None, copy.deepcopy(layout) or {}, [])
     assert data.layout is not None
-    for map_files, route_files in groups:
-        name = name_of(map_files[0])
+    names = distinct_names([path_of(map_files[0]) for map_files, _ in groups], "name")
+    for name, (map_files, route_files) in zip(names, groups, strict=True):
         if not route_files:
             raise InputError(f"no routes follow the map {name}; give MAP ROUTES, for each map")
         map = read_map(task, map_files, data.layout)
@@ -60,7 +74,7 @@ def grouped(paths: Sequence[Path]) -> list[Group]:
     groups: list[Group] = []
     for path in paths:
         source = opened(path)
-        if _is_routes(source, groups[-1][0][0] if groups else None):
+        if _is_routes(source, groups[-1] if groups else None):
             if not groups:
                 raise InputError(f"{path} holds routes, so its map comes first: give MAP ROUTES")
             groups[-1][1].append(source)
@@ -73,36 +87,51 @@ def grouped(paths: Sequence[Path]) -> list[Group]:
 
 def opened(path: Path) -> Source:
     """Read a file if it is a table, since only its columns say what it holds."""
-    if (suffix := files.suffix(path)) in _FOREIGN:
-        raise InputError(f"{path} cannot be read; export it as GeoTIFF, GeoJSON, GraphML or CSV")
+    suffix = files.suffix(path)
+    for wanted in (wanted for wanted, suffixes in _FOREIGN.items() if suffix in suffixes):
+        raise InputError(f"{path} cannot be read; export it as {wanted}")
     if is_raster(path) or suffix in (*GPS, ".graphml", ".scen"):
         return path
     return read_table(path)
 
 
-def name_of(source: Source) -> str:
-    return Path(source.path if isinstance(source, Table) else source).name
+def path_of(source: Source) -> Path:
+    return Path(source.path if isinstance(source, Table) else source)
+
+
+def distinct_names(paths: Sequence[Path], part: str) -> list[str]:
+    """Name files by a part of their paths, or by the whole where that part is not enough."""
+    names = [getattr(path, part) for path in paths]
+    return names if len(set(names)) == len(set(paths)) else [path.as_posix() for path in paths]
 
 
 def is_raster(source: Source | None) -> bool:
     return isinstance(source, Path) and source.suffix.lower() in rasters.SUFFIXES
 
 
-def _is_routes(source: Source, latest_map: Source | None) -> bool:
+def _is_routes(source: Source, latest: Group | None) -> bool:
     """Tell routes from the files of a map: layers, legends, edge tables and node tables."""
     if isinstance(source, Path):
         return files.suffix(source) in (*GPS, ".scen")
     if form_of(source, ["links"]):
-        return bool(source.find(*ROUTE)) and not source.find(*networks.LENGTH)
+        # An edge table may have an attribute "route", and a route table a length.
+        awaited = latest and not latest[1] and _has_edges(latest[0])
+        return bool(
+            latest and source.find(*ROUTE) and (awaited or not source.find(*networks.LENGTH))
+        )
     if source.find(*ROUTE):
         return True
     if not form_of(source, list(FORMS)):
         legend = source.find(*grids.CODE) and source.find(*grids.LABEL)
-        return latest_map is not None and not legend
-    if is_raster(latest_map):
+        return latest is not None and not legend
+    if latest and is_raster(latest[0][0]):
         return True
     node = source.find(*shapes.NODE) if form_of(source, ["degrees", "points"]) else None
     return not (node and source.frame[node].n_unique() == len(source))
+
+
+def _has_edges(sources: Sequence[Source]) -> bool:
+    return any(isinstance(source, Path) or form_of(source, ["links"]) for source in sources)
 
 
 def read_map(task: Any, sources: Sequence[Source], layout: dict[str, Any]) -> Grid | Network:
@@ -110,7 +139,7 @@ def read_map(task: Any, sources: Sequence[Source], layout: dict[str, Any]) -> Gr
     first = sources[0]
     kind = "grid" if is_raster(first) else "network"
     if layout.setdefault("map", kind) != kind:
-        raise InputError(f"{name_of(first)} is a {kind}, but the model is for a {layout['map']}")
+        raise InputError(f"{path_of(first)} is a {kind}, but the model is for a {layout['map']}")
     if kind == "grid":
         return grids.read_grid(task, sources, layout)
     return networks.read_network(sources, task.attributes, layout)
@@ -118,7 +147,8 @@ def read_map(task: Any, sources: Sequence[Source], layout: dict[str, Any]) -> Gr
 
 def read_tracks(source: Source, map: Grid | Network, map_name: str) -> Tracks:
     if isinstance(source, Table):
-        return table_tracks(source, trips.forms_for(map), map_name)
+        listed = listed_tracks(source, map, map_name) if isinstance(map, Network) else None
+        return listed or table_tracks(source, trips.forms_for(map), map_name)
     if files.suffix(source) == ".scen":
         return _scenarios(source, map, map_name)
     from margem_planning.formats import gps

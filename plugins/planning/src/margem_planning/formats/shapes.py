@@ -12,6 +12,7 @@ from margem.tables import Table
 from margem_planning.formats.places import offsets
 
 LONGITUDE, LATITUDE = ("lon", "longitude", "lng", "long"), ("lat", "latitude")
+EAST, NORTH = ("x", "x coord", "easting"), ("y", "y coord", "northing")
 NODE = ("node", "node id", "osmid", "id")
 
 
@@ -27,6 +28,12 @@ class Polylines(Sequence[Floats]):
 
     def __getitem__(self, edge: Any) -> Any:
         return self.points[self.starts[edge] : self.starts[edge + 1]]
+
+    def reversed_where(self, edges: np.ndarray) -> "Polylines":
+        counts, order = np.diff(self.starts), np.arange(len(self.points))
+        mirrored = np.repeat(self.starts[:-1] + self.starts[1:] - 1, counts) - order
+        order = np.where(np.repeat(edges, counts), mirrored, order)
+        return Polylines(self.points[order], self.starts)
 
     def lengths(self, crs: str | None) -> Floats:
         steps = np.append(np.hypot(*offsets(self.points[:-1], self.points[1:], crs).T), 0)
@@ -55,7 +62,7 @@ def positions(ids: pl.Series, known: Any) -> Ints:
 
 def node_points(nodes: Table, edges: Table, ends: Sequence[str], prefer_xy: bool) -> Floats:
     """Return the coordinates of both ends of each edge, as edges x 2 x 2."""
-    x, y = (*LONGITUDE, "x"), (*LATITUDE, "y")
+    x, y = (*LONGITUDE, *EAST[::-1]), (*LATITUDE, *NORTH[::-1])
     columns = [nodes.need(*(names[::-1] if prefer_xy else names)) for names in (x, y)]
     points = np.column_stack([nodes.numbers(name) for name in columns])
     ids = tidy(nodes.text(nodes.need(*NODE)))
@@ -84,12 +91,11 @@ def polylines(edges: Table, column: str | None, ends: Floats | None) -> Polyline
     bad = (np.diff(starts) < 2) | ~np.logical_and.reduceat(np.isfinite(points).all(1), starts[:-1])
     if bad.any():
         edges.refuse(int(bad.argmax()), f"{column} is not like LINESTRING (x y, x y); mend it")
-    if ends is not None:  # A two-way edge has one line, which may run against it.
-        gaps = np.linalg.norm(ends - points[starts[:-1], None], axis=2)
-        counts, order = np.diff(starts), np.arange(len(points))
-        mirrored = np.repeat(starts[:-1] + starts[1:] - 1, counts) - order
-        points = points[np.where(np.repeat(gaps[:, 0] > gaps[:, 1], counts), mirrored, order)]
-    return Polylines(points, starts)
+    if ends is None:
+        return Polylines(points, starts)
+    # A two-way edge has one line, which may run against it.
+    gaps = np.linalg.norm(ends - points[starts[:-1], None], axis=2)
+    return Polylines(points, starts).reversed_where(gaps[:, 0] > gaps[:, 1])
 
 
 def between(tails: Ints, heads: Ints, lengths: Floats, starts: Ints, ends: Ints) -> Ints:

@@ -1,7 +1,10 @@
 """The routes of one file, as it gives them, and the reader of route tables."""
 
 import itertools
+import logging
+import re
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any, NoReturn
 
 import attrs
@@ -12,11 +15,13 @@ from margem import InputError, Ints
 from margem.tables import Table
 from margem_planning.formats.networks import EDGE, HEAD, TAIL
 from margem_planning.formats.places import DEGREES
-from margem_planning.formats.shapes import LATITUDE, LONGITUDE, tidy
+from margem_planning.formats.shapes import EAST, LATITUDE, LONGITUDE, NORTH, positions, tidy
+from margem_planning.network import Network
 
 _KINDS = ("route", "track", "trip", "trajectory", "traj", "path")
 ROUTE = tuple(f"{kind}{suffix}" for kind in _KINDS for suffix in ("", " id", " fid"))
-_ORDER = ("order", "seq", "sequence", "step", "frame", "time", "timestamp")
+_ORDER = ("order", "seq", "sequence", "step", "frame", "timestamp", "time")
+_TRAVELLER = re.compile(r"(?i).*(id|name)|agent|user|person|pedestrian|vehicle")
 
 FORMS = {
     "edges": (EDGE,),
@@ -24,7 +29,7 @@ FORMS = {
     "nodes": (("node", "node id", "osmid"),),
     "cells": (("row",), ("col", "column")),
     "degrees": (LONGITUDE, LATITUDE),
-    "points": (("x", "easting"), ("y", "northing")),
+    "points": (EAST, NORTH),
 }
 """The ways to give a route, each with the names that its columns may have."""
 BY_ID = ("edges", "links", "nodes")
@@ -47,6 +52,10 @@ class Tracks:
     """The system of the coordinates; None for the map's own."""
     columns: Sequence[str] = ("route", "lon", "lat")
     separator: str = ","
+    header: Sequence[str] = ()
+    """The table's own order of columns."""
+    listing: tuple[str, str, str] | None = None
+    """If one cell lists a whole route: the text before, between and after its ids."""
 
     def where(self, route: int, row: int | None = None) -> str:
         """Name a route, at one of its values or else its first."""
@@ -84,6 +93,44 @@ def form_of(table: Table, forms: Sequence[str]) -> str | None:
     return next((f for f in forms if all(table.find(*names) for names in FORMS[f])), None)
 
 
+def listed_tracks(table: Table, network: Network, map_name: str) -> Tracks | None:
+    """Read a table with a row for each route, if it is one: a cell lists the edges or nodes."""
+    if form_of(table, ["edges", "nodes"]) or not (name := table.find("edges", "nodes", "path")):
+        return None
+    table = _of_map(table, map_name)
+    text = table.text(name)
+    inner = text.str.strip_chars("[]() ").str.replace_all(r"['\"]", "")
+    joiners = (", ", ",", "; ", ";", "|", " ", "_")
+    if not (joiner := next((j for j in joiners if inner.str.contains(j, literal=True).any()), "")):
+        return None
+    lists = inner.str.split(joiner)
+    counts, ids = lists.list.len().to_numpy().astype(int), lists.explode().str.strip_chars()
+    if name == table.find("path"):
+        edges, nodes = ((positions(ids, at) >= 0).mean() for at in (network.ids, network.nodes))
+        if edges == nodes:
+            if form_of(table, list(FORMS)):
+                return None
+            raise InputError(f"{name} in {table.path} may list edges or nodes; name it for which")
+        form = "edges" if edges > nodes else "nodes"
+    else:
+        form = "edges" if name == table.find("edges") else "nodes"
+    route = table.find(*(alias for alias in (*ROUTE, "id") if alias != "path"))
+    names = table.text(route) if route else pl.int_range(1, len(table) + 1, eager=True)
+    before, after = (text.str.extract(mark)[0] for mark in (r"^([\[('\"]*)", r"([\])'\"]*)$"))
+    quote = before.lstrip("[(")
+    return Tracks(
+        table.path,
+        form,
+        names.cast(pl.String).to_list(),
+        np.append(0, counts.cumsum()),
+        ids.to_frame(),
+        np.repeat(table.lines, counts),
+        columns=[route or "route", name],
+        separator=table.separator,
+        listing=(before, quote + joiner + quote, after),
+    )
+
+
 def table_tracks(table: Table, forms: Sequence[str], map_name: str) -> Tracks:
     """Read a table with a row for each point or edge. Without a route column it is one route."""
     if (form := form_of(table, forms)) is None:
@@ -95,12 +142,10 @@ def table_tracks(table: Table, forms: Sequence[str], map_name: str) -> Tracks:
         )
     columns = [table.need(*names) for names in FORMS[form]]
     columns += [key] if form == "links" and (key := table.find("key")) else []
-    route, vague = table.find(*ROUTE), table.find("id", "name")
-    if route is None and vague and table.frame[vague].n_unique() < len(table):
-        route = vague  # Were it different in every row, it would name the points.
     table = _of_map(table, map_name)
+    route = table.find(*ROUTE) or _traveller(table, columns)
     ids = tidy(table.text(route)) if route else pl.repeat("1", len(table), eager=True)
-    order, names, starts = _grouped(table, ids)
+    order, names, starts = _grouped(ids, _times(table, form))
     if form in BY_ID:
         values: Any = pl.DataFrame([table.text(name) for name in columns])
     else:
@@ -117,23 +162,47 @@ def table_tracks(table: Table, forms: Sequence[str], map_name: str) -> Tracks:
         DEGREES if form == "degrees" else None,
         [route or "route", *columns],
         table.separator,
+        table.names,
     )
+
+
+def _traveller(table: Table, used: Sequence[str]) -> str | None:
+    """Find the column that tells routes apart under another name; else the table is one route.
+
+    A column that differs in every row names the points instead.
+    """
+    known = {table.find(*names) for form in FORMS.values() for names in form}
+    others = [name for name in table.names if name not in {*used, *known, table.find(*_ORDER)}]
+    counts = {name: table.frame[name].n_unique() for name in others}
+    repeated = [name for name in others if counts[name] < len(table)]
+    varied = [name for name in repeated if counts[name] > 1]
+    named = [name for name in varied or repeated if _TRAVELLER.fullmatch(name)]
+    if len(named) == 1:
+        logging.getLogger("margem").info("%s: each %s is a route", table.path, named[0])
+        return named[0]
+    for name in varied:
+        if name in named or len(table.frame[name].rle()) == counts[name] <= len(table) / 2:
+            raise InputError(
+                f"{table.path} has no column route, and its column {name} may tell routes apart; "
+                "rename that column, or add one named route"
+            )
+    return None
 
 
 def _of_map(table: Table, map_name: str) -> Table:
     """Keep one map's rows of a table that holds several maps' routes, as we write them."""
     if (column := table.find("map")) is None or table.frame[column].n_unique() == 1:
         return table
-    if not (kept := table.text(column) == map_name).any():
+    path = PurePath(map_name)
+    if not (kept := table.text(column).is_in([map_name, path.name, path.stem])).any():
         raise InputError(f"the {column} column of {table.path} never says {map_name}; mend it")
     return attrs.evolve(table, frame=table.frame.filter(kept), lines=table.lines[kept.to_numpy()])
 
 
-def _grouped(table: Table, ids: pl.Series) -> tuple[Ints | None, list[str], Ints]:
+def _grouped(ids: pl.Series, times: np.ndarray | None) -> tuple[Ints | None, list[str], Ints]:
     """Return the order that gathers each route's rows (None if they are so), ids and starts."""
     runs = ids.rle().struct.unnest()
     names, counts = runs["value"].unique(maintain_order=True), runs["len"].to_numpy().astype(int)
-    times = _times(table)
     if len(names) == len(runs) and times is None:
         return None, names.to_list(), np.append(0, np.cumsum(counts))
     numbers = runs["value"].replace_strict(names, pl.int_range(len(names), eager=True))
@@ -142,12 +211,13 @@ def _grouped(table: Table, ids: pl.Series) -> tuple[Ints | None, list[str], Ints
     return order, names.to_list(), np.append(0, np.cumsum(np.bincount(routes)))
 
 
-def _times(table: Table) -> np.ndarray | None:
+def _times(table: Table, form: str) -> np.ndarray | None:
     """Return the travel order, where a column gives it as numbers or as ISO times."""
     if (name := table.find(*_ORDER)) is None or (text := table.frame[name]).has_nulls():
         return None
     if not (numbers := text.cast(pl.Float64, strict=False)).has_nulls():
-        return numbers.to_numpy()
+        spent = form in BY_ID and name == table.find("time")  # It may be the time on each edge.
+        return None if spent else numbers.to_numpy()
     if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:?00)?$").all():
         return text.str.extract(r"^(.{19}(?:\.\d+)?)").rank("min").to_numpy()
     return None

@@ -13,6 +13,11 @@ from margem_planning.grid import Grid
 from margem_planning.network import Network
 from margem_planning.trip import Trip
 
+_DIRECTED = (
+    ". An edge runs one way: list a two-way street both ways, or give the edges a column oneway "
+    "and the routes as nodes"
+)
+
 
 def forms_for(map: Grid | Network) -> list[str]:
     """List the forms of route table that a map takes, in order of preference."""
@@ -120,7 +125,8 @@ def _edges(tracks: Tracks, network: Network, whole: bool) -> list[Ints]:
         inner &= (rows >= 0) | (np.roll(visited, 1) != visited)
         for row in np.flatnonzero(inner & (rows < 0))[:1]:
             pair = " to ".join(map(str, network.nodes[visited[row - 1 : row + 1]]))
-            tracks.refuse(row, f"the route is broken: no edge leads from node {pair}")
+            advice = _against(network, *visited[row - 1 : row + 1])
+            tracks.refuse(row, f"the route is broken: no edge leads from node {pair}{advice}")
         for route in np.flatnonzero(~np.logical_or.reduceat(inner, tracks.starts[:-1]))[:1]:
             tracks.refuse(tracks.starts[route], "the route has one node; give two or more")
         return [route[route >= 0] for route in tracks.split(np.where(inner, rows, -1))]
@@ -129,12 +135,15 @@ def _edges(tracks: Tracks, network: Network, whole: bool) -> list[Ints]:
     else:
         rows = _links(tracks, network)
     gaps = inner & (np.roll(network.heads[rows], 1) != network.tails[rows])
-    for row in np.flatnonzero(gaps)[: int(whole)]:
+    for row in np.flatnonzero(gaps & (np.roll(rows, 1) != rows))[: int(whole)]:
         before, edge = rows[row - 1], rows[row]
+        touch = {network.u[before], network.v[before]} & {network.u[edge], network.v[edge]}
         tracks.refuse(
             row,
             f"the route is broken: edge {network.ids[before]} ends at node {network.v[before]}, "
-            f"but edge {network.ids[edge]} starts at node {network.u[edge]}",
+            f"but edge {network.ids[edge]} starts at node {network.u[edge]}"
+            + _DIRECTED
+            * bool(touch),
         )
     return tracks.split(rows)
 
@@ -161,8 +170,14 @@ def _links(tracks: Tracks, network: Network) -> Ints:
         rows = between(network.tails, network.heads, network.length, tails, heads)
     if rows.min() < 0:
         row = int(rows.argmin())
-        tracks.refuse(row, f"edge {', '.join(tracks.values.row(row))} is not in the network")
+        edge, advice = ", ".join(tracks.values.row(row)), _against(network, tails[row], heads[row])
+        tracks.refuse(row, f"edge {edge} is not in the network{advice}")
     return rows
+
+
+def _against(network: Network, tail: int, head: int) -> str:
+    """Return advice if an edge joins two nodes the other way."""
+    return _DIRECTED * bool(((network.tails == head) & (network.heads == tail)).any())
 
 
 def _triples(tails: Ints, heads: Ints, keys: pl.Series) -> pl.Series:

@@ -10,7 +10,7 @@ import polars as pl
 from margem import Data, Floats, InputError, files, tables
 from margem_planning.formats import rasters
 from margem_planning.formats.places import DEGREES, convert
-from margem_planning.formats.reading import GPS, Batch
+from margem_planning.formats.reading import GPS, Batch, distinct_names
 from margem_planning.grid import Grid
 from margem_planning.network import Network
 
@@ -29,6 +29,8 @@ def write(
             f"cannot write routes to {path}; name a .csv, .geojson or .gpx file. "
             "`margem plan --surface` writes the costs"
         )
+    if not suffix and (given := files.suffix(batches[0].tracks.path)) in GPS:
+        suffix = given
     several = len({batch.map_name for batch in batches}) > 1
     shares = list(_shares(batches, predictions))
     if suffix not in GPS:
@@ -63,9 +65,9 @@ def _shares(
     """Yield each file's ids and routes. Ids that two files of a map share gain the file's name."""
     named = [(batch.map_name, name) for batch in batches for name in batch.tracks.ids]
     clash, start = len(set(named)) < len(named), 0
-    for batch in batches:
-        prefix = f"{Path(batch.tracks.path).stem} " * clash
-        ids = [prefix + name for name in batch.tracks.ids]
+    stems = distinct_names([Path(batch.tracks.path) for batch in batches], "stem")
+    for stem, batch in zip(stems, batches, strict=True):
+        ids = [f"{stem} " * clash + name for name in batch.tracks.ids]
         yield batch, ids, predictions[start : (start := start + len(ids))]
 
 
@@ -75,9 +77,17 @@ def _frame(
     """Return one file's routes, in the columns of the first file."""
     route, *columns = first.tracks.columns
     counts, values = _values(batch.map, first.tracks.form, routes)
-    frame: dict[str, Any] = {route: pl.Series(ids)[np.repeat(np.arange(len(ids)), counts)]}
-    frame |= dict(zip(columns, values, strict=False))
-    table = pl.DataFrame({name: column(at) for name, at in frame.items()})
+    numbers = pl.Series(np.repeat(np.arange(len(ids)), counts))
+    table = pl.DataFrame({name: column(at) for name, at in zip(columns, values, strict=False)})
+    if first.tracks.listing:
+        before, joiner, after = first.tracks.listing
+        lists = table.cast(pl.String).group_by(numbers, maintain_order=True).all()[columns[0]]
+        table = (before + lists.list.join(joiner) + after).alias(columns[0]).to_frame()
+    table.insert_column(0, pl.Series(route, ids)[slice(None) if first.tracks.listing else numbers])
+    places = {name: place for place, name in enumerate(first.tracks.header)}
+    table = table.select(
+        table[name] for name in sorted(table.columns, key=lambda n: places.get(n, -1))
+    )
     return table.with_columns(map=pl.lit(batch.map_name)) if several else table
 
 

@@ -4,7 +4,8 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from matplotlib.colors import LinearSegmentedColormap
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 
 INK, BARRIER = "#23262b", "#4a4e56"
 COSTS = LinearSegmentedColormap.from_list(
@@ -31,13 +32,13 @@ _OTHERS = "#e9dfc4 #a9c6d9 #c9a9a0 #bcd6a0 #7fa88a #c7b7dc #e6c48a #9a9fb5 #dcae
 
 
 class Palette(dict[str, str]):
-    """A colour for each class: its own if it is one, a natural one if its name suggests it."""
+    """A colour for each class: its own, paler than the routes, or one that its name suggests."""
 
     def __init__(self, labels: Iterable[str]) -> None:
         natural, others = dict(_NATURAL), itertools.cycle(_OTHERS.split())
         for label in sorted(set(labels)):
             words = next((w for w in natural if re.search(rf"\b({w})", label.lower())), None)
             if re.fullmatch("#[0-9a-f]{6}", label):
-                self[label] = label
+                self[label] = to_hex(0.3 + 0.7 * np.array(to_rgb(label)))
             else:
                 self[label] = natural.pop(words) if words else next(others)

@@ -129,7 +129,7 @@ def _routes(axes: Any, painter: Any, routes: Mapping[str, Any], rival: str, smal
 
 def _colour_bar(figure: FigureBase, panels: Any, norm: Any, learned: bool) -> None:
     bar = figure.colorbar(ScalarMappable(norm, COSTS), ax=panels, aspect=32, pad=0.015, shrink=0.9)
-    bar.set_label("cost per unit of length, relative to the cheapest" if learned else "cost")
+    bar.set_label("relative cost per unit of length" if learned else "cost")
     bar.outline.set_visible(False)
     low, high = norm.vmin, norm.vmax
     if isinstance(norm, LogNorm):

@@ -48,14 +48,13 @@ class GivenCosts:
 
     def _read_raster(self, path: Path, moves: int, alone: bool) -> None:
         raster = rasters.read_raster(path)
-        tinted = raster.palette is not None and (raster.palette[raster.values] % 0x010101).any()
-        if not alone or tinted or raster.values.shape[2] > 1:
+        if not alone or raster.tinted or raster.values.shape[2] > 1:
             raise InputError(
                 f"the costs of a grid are one file with one band, not colours, layers or columns; "
                 f"to plan on {path} as terrain, add --model or --learn"
             )
-        values = raster.values if raster.palette is None else raster.palette[raster.values] & 255
-        values = values[..., 0].astype(np.result_type(raster.values, np.float32), copy=False)
+        values = raster.values[..., 0] if raster.palette is None else raster.colours() & 255
+        values = values.astype(np.result_type(raster.values, np.float32), copy=False)
         values[np.isnan(values) | (False if raster.missing is None else raster.missing)] = np.inf
         spacing = raster.place.spacing(*values.shape) if raster.place else (1.0, 1.0)
         self.map = Grid(values, moves, spacing=spacing, geo=raster.place)

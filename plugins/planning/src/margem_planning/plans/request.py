@@ -48,9 +48,9 @@ def run(registry: margem.Registry, request: Request, brief: bool) -> dict[str, A
     """Return the result to show. If `brief`, it lists few routes and not their steps."""
     (map_files, trip_files), *others = reading.grouped(request.paths)
     if others:
-        raise InputError(f"plan takes one map, and {reading.name_of(others[0][0][0])} is another")
+        raise InputError(f"plan takes one map, and {reading.path_of(others[0][0][0])} is another")
     _check(request, bool(request.start or trip_files))
-    costs, name = _costs(registry, request, map_files), reading.name_of(map_files[0])
+    costs, name = _costs(registry, request, map_files), reading.path_of(map_files[0]).name
     area, oracle_name = costs.map, request.oracle or costs.default_oracle()
     if not isinstance(oracle := registry.get("oracle", oracle_name)(), Planner):
         raise InputError(
