@@ -89,3 +89,7 @@ def test_a_trip_checks_its_ends():
         Trip(grid, (0, 1), (0, 3))
     with pytest.raises(margem.InputError, match=r"Grid\(layers\)"):
         Trip(np.ones((2, 2)), (0, 0), (1, 1))
+
+
+def test_class_layers_may_be_named_without_labels():
+    assert Grid({"cover": [[1, 2]]}, categories=["cover"]).categories == {"cover": {}}

@@ -32,7 +32,7 @@ def test_a_route_goes_round_the_block_to_avoid_a_left_turn():
     assert AStar().best(trip, np.append(network.length, [0, 1, 0, 0])).tolist() == [0, 1]
     route = AStar().best(trip, np.append(network.length, [0, 9, 0, 0]))
     assert route.tolist() == [0, 2, 3, 4, 5, 1]
-    assert network.parts(route)[1][6:].tolist() == [2, 0, 3, 0]
+    assert network.parts(route)[1][6:10].tolist() == [2, 0, 3, 0]
 
 
 def test_any_hashable_names_are_kept_apart():
@@ -67,9 +67,15 @@ def test_missing_attributes():
         (lambda: Network([0], [1], [-1]), "edge 0 has length -1"),
         (lambda: Network([0, 1], [1, 0], [1, 1], ids=[4, 4]), "two edges have the id 4"),
         (lambda: Network([], [], []), "at least one edge"),
-        (lambda: Network(*np.zeros((3, 30_000), int)), "too many turns"),
+        (lambda: Network(*np.zeros((3, 30_000), int)).turns, "too many turns"),
     ],
 )
 def test_bad_input_is_named(make, message):
     with pytest.raises(margem.InputError, match=message):
         make()
+
+
+def test_attributes_as_data_frames_hold_them():
+    kinds = ["main", np.nan, ["lane", "alley"], None]
+    network = Network(range(4), range(1, 5), np.ones(4), attributes={"kind": kinds})
+    assert network.attributes["kind"].tolist() == ["main", "", "alley", ""]

@@ -21,6 +21,7 @@ from margem_planning import (
     oracles,
     shortest_path,
 )
+from margem_planning.search import ranking
 
 INF = math.inf
 SIGNED = ["bellman-ford", "primal-lp", "dual-lp"]
@@ -223,3 +224,18 @@ def test_oracles_check_their_costs_and_name_the_trip():
         oracles.AStar().best(road, np.array([1.0, 1, -2, 0, 0, 0]))
     with pytest.raises(NoPathError, match="the start 'x' is impassable"):
         oracles.AStar().best(road, np.array([INF, 1, 0, 0, 0, 0]))
+
+
+def test_a_long_program_runs_in_a_process_of_its_own(monkeypatch):
+    monkeypatch.setattr("margem_planning.search.programs._QUICK_EDGES", 0)
+    monkeypatch.setattr("scipy.optimize.linprog", None)
+    assert shortest_path([[1, 2, 9]], (0, 0), (0, 2), oracle="dual-lp").cost == 7
+
+
+@pytest.mark.parametrize("oracle", ["astar", "bellman-ford"])
+def test_a_dead_end_with_one_route_does_not_try_the_whole_map(monkeypatch, oracle):
+    costs, tried, completed = np.ones((60, 60)), [], ranking._completed
+    costs[1, :3] = np.inf
+    monkeypatch.setattr(ranking, "_completed", lambda *step: tried.append(1) or completed(*step))
+    assert len(k_shortest_paths(costs, (0, 0), (0, 3), 3, oracle=oracle)) == 1
+    assert len(tried) < 100

@@ -83,6 +83,8 @@ def _find(places: dict[Hashable, int], name: Any, role: str, kind: str) -> int:
 
 
 def check_count(values: Any, what: str, count: int) -> None:
+    if not hasattr(values, "__len__"):
+        raise margem.InputError(f"{what} must be a list or array, with a value for each edge")
     if len(values) != count:
         raise margem.InputError(f"{what} has {len(values)} values, but there are {count} edges")
 

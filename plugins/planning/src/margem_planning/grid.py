@@ -18,7 +18,7 @@ class Grid:
     without a copy, so do not change it afterwards. A NaN, infinite or masked value in any layer
     makes the cell a barrier.
 
-    `categories` marks the layers that hold class codes, as `{layer name: {code: label}}`.
+    `categories` marks the layers that hold class codes, by name or as `{name: {code: label}}`.
     `spacing` is the (height, width) of a cell, and the width may be one value for each row.
     `elevation` is in the units of `spacing`. `geo` says where the map lies, for its files.
 
@@ -34,7 +34,7 @@ class Grid:
         moves: int = 8,
         *,
         names: Sequence[str] | None = None,
-        categories: Mapping[str, Mapping[Any, str]] | None = None,
+        categories: Mapping[str, Mapping[Any, str]] | Sequence[str] | None = None,
         elevation: Any = None,
         spacing: Any = (1, 1),
         geo: Any = None,
@@ -46,7 +46,10 @@ class Grid:
         self.shape = (rows, columns)
         self.moves = check_moves(moves)
         self.names = _checked_names(names, depth)
-        self.categories = {name: dict(labels) for name, labels in (categories or {}).items()}
+        if not isinstance(categories, Mapping):
+            listed = [categories] if isinstance(categories, str) else categories or ()
+            categories = {name: {} for name in listed}
+        self.categories = {name: dict(labels) for name, labels in categories.items()}
         if unknown := [name for name in self.categories if name not in self.names]:
             raise margem.InputError(
                 f"categories names {unknown[0]!r}, but the layers are {', '.join(self.names)}"

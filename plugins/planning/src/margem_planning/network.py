@@ -18,6 +18,7 @@ STRAIGHT, LEFT, RIGHT, U_TURN = range(4)
 
 # A change of heading up to the first is straight on, and past the second is a U-turn.
 _AHEAD_DEGREES, _BACK_DEGREES = 30, 150
+_MISSING = ("None", "nan", "<NA>")
 
 
 class Network(Edges):
@@ -28,7 +29,8 @@ class Network(Edges):
     north: one for each edge, or two, at its start and its end. Without it, only U-turns are
     told from going straight. `geometry` is a polyline for each edge.
 
-    A route is an array of edge row numbers. Its parts are the edges, then the four `TURNS`.
+    A route is an array of edge row numbers. Its parts are the edges, the four kinds of `TURNS`,
+    and then each single turn, in the order of `turns`. Costs may leave the single turns out.
     """
 
     TURNS = TURNS
@@ -53,14 +55,26 @@ class Network(Edges):
             )
         self.attributes = {
             str(name): _attribute(values, name, count)
-            for name, values in (attributes or {}).items()
+            for name, values in ({} if attributes is None else attributes).items()
         }
         self.bearing = None if bearing is None else _bearings(bearing, count)
         if geometry is not None:
             check_count(geometry, "geometry", count)
         self.geometry, self.geo = geometry, geo
-        self.turns, self.turn_kinds = self._turns()
-        self.n_sites, self.n_parts = count, count + len(TURNS)
+        self.n_sites = count
+
+    @cached_property
+    def n_parts(self) -> int:
+        return self.n_sites + len(TURNS) + len(self.turn_kinds)
+
+    @property
+    def turns(self) -> Links:
+        """The edges that may follow each edge. A search from node to node never lists them."""
+        return self._turns[0]
+
+    @property
+    def turn_kinds(self) -> NDArray[np.uint8]:
+        return self._turns[1]
 
     @cached_property
     def turns_and_ends(self) -> tuple[Links, Any]:
@@ -74,11 +88,11 @@ class Network(Edges):
         return Links.of_pairs(tails, heads, edges + 2 * nodes)
 
     def parts(self, output: Any) -> Sparse:
-        """Return a route's edges, then each kind of turn with the number of times it is made."""
+        """Return a route's edges, how often it makes each kind of turn, and its single turns."""
         route = np.ascontiguousarray(output)
         if route.ndim != 1 or not len(route) or route.dtype.kind not in "iu":
             raise margem.InputError("a route on a network is an array of edge row numbers")
-        index, amount = np.empty(len(route) + 4, np.int64), np.zeros(len(route) + 4)
+        index, amount = np.empty(2 * len(route) + 3, np.int64), np.zeros(2 * len(route) + 3)
         route = route.astype(np.int64, copy=False)
         place = _parts(route, self.turns.starts, self.turns.heads, self.turn_kinds, index, amount)
         if place >= 0:
@@ -94,8 +108,8 @@ class Network(Edges):
             f"{self.v.item(before)!r}, but edge {self.name(edge)} starts at {self.u.item(edge)!r}"
         )
 
+    @cached_property
     def _turns(self) -> tuple[Links, NDArray[np.uint8]]:
-        """List the edges that may follow each edge, and the kind of each turn."""
         leaving = np.bincount(self.tails, minlength=len(self.nodes))
         choices = leaving[self.heads]
         starts = np.append(0, np.cumsum(choices))
@@ -116,14 +130,21 @@ class Network(Edges):
 
 def _attribute(values: Any, name: str, count: int) -> NDArray[Any]:
     check_count(values, f"the attribute {name!r}", count)
-    array = np.asarray(values)
+    array = np.asarray(values) if hasattr(values, "dtype") else np.fromiter(values, object, count)
     if array.ndim != 1:
         raise margem.InputError(f"the attribute {name!r} must hold one value for each edge")
     if array.dtype.kind == "O" and any(isinstance(value, str) for value in array):
-        return np.array(["" if value is None or value != value else str(value) for value in array])
+        return np.array([_text(value) for value in array])
     if array.dtype.kind in "UST":
         return array
     return numbers(array, f"the attribute {name!r}").astype(float, copy=False)
+
+
+def _text(value: Any) -> str:
+    """Of the list that OSMnx gives a merged way, take the first class, as files do."""
+    if isinstance(value, list):
+        return min(map(str, value), default="")
+    return "" if not isinstance(value, str) and str(value) in _MISSING else str(value)
 
 
 def _bearings(bearing: Any, count: int) -> Floats:
@@ -149,6 +170,7 @@ def _parts(route: Ints, starts: Any, edges: Any, kinds: Any, index: Ints, amount
             if turn == end:
                 return place
             amount[len(route) + kinds[turn]] += 1.0
+            index[len(route) + 3 + place], amount[len(route) + 3 + place] = count + 4 + turn, 1.0
     for kind in range(4):
         index[len(route) + kind] = count + kind
     return -1

@@ -43,7 +43,8 @@ def of_costs(
 def of_map(map: Grid | Network, costs: Floats, nodes: bool, signed: bool) -> Space:
     """Take a cost for each part of a map. With `nodes`, a network's nodes are states too."""
     costs = np.ascontiguousarray(costs, float)
-    if costs.shape != (map.n_parts,):
+    by_kind = isinstance(map, Network) and costs.shape == (map.n_sites + len(TURNS),)
+    if not by_kind and costs.shape != (map.n_parts,):
         raise margem.InputError(f"{map!r} has {map.n_parts} parts, not {costs.shape}")
     if isinstance(map, Network):
         return _of_network(map, costs, nodes, signed)
@@ -172,7 +173,7 @@ def _of_network(network: Network, costs: Floats, nodes: bool, signed: bool) -> G
     """A state is an edge, and a link costs the turn and the edge that it leads on to."""
     turns, count = network.turns, network.n_sites
     moves = np.empty(len(turns.heads))
-    if not _turn_costs(costs, turns.heads, network.turn_kinds, moves):
+    if not _turn_costs(costs, count, turns.heads, network.turn_kinds, moves):
         _lowest(moves, signed, lambda k: _turn_name(network, k))
     if not nodes:
         return Graph(turns, moves, network.ids.take, lambda links: None)
@@ -188,10 +189,12 @@ def _turn_name(network: Network, turn: int) -> str:
 
 
 @margem.compiled(borrows=True)
-def _turn_costs(costs: Floats, heads: Any, kinds: Any, moves: Floats) -> bool:
+def _turn_costs(costs: Floats, edges: int, heads: Any, kinds: Any, moves: Floats) -> bool:
     """Fill in the cost of each turn, and say whether all are 0 or more."""
-    first_kind, positive = np.uint64(len(costs) - 4), True
+    first_kind, positive = np.uint64(edges), True
     for turn in range(len(moves)):
         moves[turn] = costs[np.uint64(heads[turn])] + costs[first_kind + kinds[turn]]
+        if len(costs) > edges + 4:
+            moves[turn] += costs[np.uint64(edges + 4 + turn)]
         positive &= moves[turn] >= 0
     return positive

@@ -89,6 +89,10 @@ class GraphTree(Tree):
         route = trace(self.parents, self.source, node)
         return route[0], route[1, 1:]
 
+    def leaving(self, node: int) -> Any:
+        links = slice(*self.graph.links.starts[node : node + 2])
+        return self.graph.links.heads[links][self.graph.costs[links] < np.inf]
+
     def entering(self, nodes: Ints) -> tuple[Ints, Ints, Ints, Floats]:
         back, order = self.graph.links.reverse
         first = back.starts[nodes]

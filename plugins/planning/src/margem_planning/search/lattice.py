@@ -154,6 +154,12 @@ class _Search(Tree):
         nodes = route[size - 1 :: -1].copy()
         return nodes, nodes[:-1]
 
+    def leaving(self, node: int) -> Ints:
+        if self.cost(node) >= self.bound:  # Its neighbours may not be loaded, and are of no use.
+            return np.empty(0, np.int64)
+        neighbours, costs = self.entries(np.array([node]), reduced=False)
+        return neighbours[costs < np.inf]
+
     def entering(self, nodes: Ints) -> tuple[Ints, Ints, Ints, Floats]:
         tails, detours = self.entries(nodes, reduced=True)
         places = np.arange(tails.size) // tails.shape[1]

@@ -8,6 +8,9 @@ routes, and the potential μ(j) is the cost of reaching j. Each program's multip
 other.
 """
 
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +26,11 @@ from margem_planning.search.graph import Graph, GraphTree
 
 _ROUNDS = 8
 _WIDEST = 1e9
+_QUICK_EDGES = 25_000
+_WORKER = (
+    "import pickle, sys; from scipy.optimize import linprog;"
+    "pickle.dump(linprog(**pickle.load(sys.stdin.buffer)), sys.stdout.buffer)"
+)
 
 # HiGHS's own choices take three times as long on these programs.
 _SOLVER: dict[str, Any] = {
@@ -31,17 +39,31 @@ _SOLVER: dict[str, Any] = {
 }
 
 
+def _linprog(edges: int, **program: Any) -> Any:
+    """HiGHS holds the interpreter until it ends, so a long run gets a process that Ctrl-C stops."""
+    if edges < _QUICK_EDGES:
+        return optimize.linprog(**program, **_SOLVER)
+    command, given = [sys.executable, "-Pc", _WORKER], pickle.dumps(program | _SOLVER)
+    worker = subprocess.run(command, input=given, capture_output=True, check=False)
+    if worker.returncode:
+        reason = worker.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise margem.InputError(
+            f"HiGHS stopped ({reason or 'killed'}); use a smaller map, or astar"
+        )
+    return pickle.loads(worker.stdout)
+
+
 def primal(incidence: Any, costs: Floats) -> Floats | None:
     """Return the flow on each link, or None if the program has no optimum."""
     demand = np.ones(incidence.shape[0])
-    result = optimize.linprog(costs, A_eq=incidence, b_eq=demand, **_SOLVER)
+    result = _linprog(len(costs), c=costs, A_eq=incidence, b_eq=demand)
     return result.x if result.success else None
 
 
 def dual(incidence: Any, costs: Floats) -> Floats | None:
     """Return the multiplier of each link, or None if the program has no optimum."""
     gain = -np.ones(incidence.shape[0])
-    result = optimize.linprog(gain, incidence.T, costs, bounds=(None, None), **_SOLVER)
+    result = _linprog(len(costs), c=gain, A_ub=incidence.T, b_ub=costs, bounds=(None, None))
     return -result.ineqlin.marginals if result.success else None
 
 

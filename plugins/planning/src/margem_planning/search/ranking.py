@@ -17,6 +17,8 @@ from margem import Floats, Ints
 from margem_planning.search.frontier import TIE
 from margem_planning.search.tree import Tree
 
+_QUICK_STEPS = 8
+
 
 class Route(NamedTuple):
     nodes: Ints
@@ -34,6 +36,21 @@ class _Branch:
         self.ending = set(self.nodes.tolist())
         self.seen: set[int] = set()
         self.solved = False
+        self.reached, self.edge = {route.nodes.item(0)}, [route.nodes.item(0)]
+
+    def admits(self, node: int) -> bool:
+        """Say whether the search has yet to try a node that may lie on a route."""
+        if self.solved or node in self.ending or node in self.seen:
+            return False
+        return bool(self.edge) or node in self.reached
+
+    def visit(self, tree: Tree, node: int) -> None:
+        """Also flood a step from the start, in case the ending shuts that into a dead end."""
+        self.seen.add(node)
+        if self.edge and len(self.seen) > _QUICK_STEPS:
+            new = set(tree.leaving(self.edge.pop()).tolist()) - self.reached - self.ending
+            self.reached |= new
+            self.edge += new
 
 
 class _Step(NamedTuple):
@@ -62,8 +79,8 @@ def ranked(tree: Tree, target: int) -> Iterator[Route]:
     while heap:
         _, _, step, siblings = heapq.heappop(heap)
         branch = step.branch
-        if not (branch.solved or step.node in branch.ending or step.node in branch.seen):
-            branch.seen.add(step.node)
+        if branch.admits(step.node):
+            branch.visit(tree, step.node)
             if completed := _completed(tree, step, best):
                 branch.solved = True
                 yield completed[0]

@@ -34,6 +34,10 @@ class Tree:
         """Return the nodes and links of the best route to a node that was reached."""
         raise NotImplementedError
 
+    def leaving(self, node: int) -> Ints:
+        """Return the nodes that a node has a link to, past no barrier."""
+        raise NotImplementedError
+
     def entering(self, nodes: Ints) -> tuple[Ints, Ints, Ints, Floats]:
         """List the links into some nodes as (place in `nodes`, tail, link, detour).
 
