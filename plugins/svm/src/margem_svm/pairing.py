@@ -22,29 +22,38 @@ class Pairing:
     def __init__(self, problem: Problem, kernel: Kernel, C: float, compress: bool) -> None:
         self.rows, self.labels, self.n_classes, weights = problem.samples
         self.task = problem.task
-        classes = [
-            np.flatnonzero((self.labels == k) & (weights > 0)) for k in range(self.n_classes)
-        ]
-        if sum(len(members) > 0 for members in classes) < 2:
+        used = np.flatnonzero(weights)
+        sizes = np.bincount(self.labels[used], minlength=self.n_classes)
+        if np.count_nonzero(sizes) < 2:
             raise InputError("only one class has rows with weight; an SVM needs two classes")
         machines = math.comb(self.n_classes, 2)
         size = len(weights) * (self.n_classes - 1) * 8 + machines * (500 + self.rows.shape[1])
         what = "numbers in one machine for each pair of classes"
         limits.check(size, limits.ARRAY_VALUES, what, 'Use learner="perceptron".')
         rows, self.centre = _for_linear(self.rows, compress) if kernel.linear else (self.rows, None)
-        pair = sum(sorted(map(len, classes))[-2:])
-        gram, hard = Gram(kernel, rows, problem.threads, pair), math.inf == C
+        gram, hard = Gram(kernel, rows, problem.threads, np.sort(sizes)[-2:].sum()), math.inf == C
         if hard:
-            self._refuse_twins(np.concatenate(classes), problem.random())
-        self.binaries, clock, costs = [], weakref.proxy(problem), weights * (1 if hard else C)
-        for first, second in itertools.combinations(range(self.n_classes), 2):
-            members = np.concatenate([classes[first], classes[second]])
-            members.sort()
-            signs = np.where(self.labels[members] == first, 1.0, -1.0)
-            own = np.full(len(members), _hard_cost(gram, members)) if hard else costs[members]
+            self._refuse_twins(used, problem.random())
+        self.members, self.lines = self._places(used)
+        signs = np.where(self.labels[self.members] <= self.lines, 1.0, -1.0)
+        costs, clock = weights[self.members] * C, weakref.proxy(problem)
+        ends = np.cumsum(sum(sizes[side] for side in voting.pairs(self.n_classes)))
+        self.binaries = []
+        for span in itertools.starmap(slice, itertools.pairwise([0, *ends.tolist()])):
+            members = self.members[span]
+            if hard:
+                costs[span] = _hard_cost(gram, members)
             self.binaries.append(
-                Binary(gram, members, signs, own, hard, lambda: clock.count_calls(0))
+                Binary(gram, members, signs[span], costs[span], hard, lambda: clock.count_calls(0))
             )
+
+    def _places(self, used: Ints) -> tuple[Ints, Ints]:
+        """List the rows of each pair in turn, with the rival's place among the other classes."""
+        own, lines = self.labels[used, None], np.arange(self.n_classes - 1)
+        keys = np.minimum(own, lines) * self.n_classes + np.maximum(own, lines + 1)
+        keys = keys.astype(np.min_scalar_type(self.n_classes**2))  # Short keys sort in linear time.
+        places, lines = np.divmod(keys.argsort(axis=None, kind="stable"), len(lines))
+        return used[places], lines
 
     def inseparable(self, first: int, second: int, cause: object) -> NotSeparableError:
         names = self.task.part_labels()
@@ -69,11 +78,7 @@ class Pairing:
         The table has a column for each support vector, and a row for each class but its own.
         """
         table = np.zeros((self.n_classes - 1, len(self.labels)))
-        members = np.concatenate([binary.members for binary in self.binaries])
-        sizes = [len(binary) for binary in self.binaries]
-        first, second = (np.repeat(side, sizes) for side in voting.pairs(self.n_classes))
-        lines = np.where(self.labels[members] == first, second - 1, first)
-        table[lines, members] = np.concatenate([point.coefficients for point in points])
+        table[self.lines, self.members] = np.concatenate([point.coefficients for point in points])
         support = np.flatnonzero(table.any(axis=0))
         support = support[np.argsort(self.labels[support], kind="stable")]
         counts = np.bincount(self.labels[support], minlength=self.n_classes)

@@ -23,7 +23,7 @@ of K, one at a time, and a call to the kernel for each would cost more than all 
 STORED, LINEAR = -2.0, -1.0
 
 
-@compiled(lean=True)
+@compiled(lean=True, inner=True)
 def _key(value: float, place: int) -> int:
     """Order as `value` does, with `place` in the lowest bits. An integer maximum vectorises."""
     bits: Any = np.float64(value).view(np.int64)

@@ -51,7 +51,7 @@ def advance(binary: Binary, state: State, tol: float, auto: bool, seed: int) -> 
     """Make one pass, and judge it."""
     if state.solver == CVXOPT:
         return _by_cvxopt(binary, state, tol, auto)
-    patience = _patience(binary, state) if auto else 2**62
+    patience = allowed = _patience(binary, state) if auto else 2**62
     if binary.hard:  # Short passes at first, since SMO would never end on inseparable rows.
         patience = min(patience, 20_000 + 2 * state.steps)
     if state.solver == COORDINATE:
@@ -62,7 +62,7 @@ def advance(binary: Binary, state: State, tol: float, auto: bool, seed: int) -> 
     state = _judged(binary, state, point, tol, steps)
     if binary.hard and not state.converged and not indefinite(binary, point):
         _probe(binary, point)
-    if auto and state.steps >= _patience(binary, state) and not state.converged:
+    if state.steps >= allowed and not state.converged:
         solver = CVXOPT if state.solver == WORKING_SET or _low_rank(binary) else WORKING_SET
         convex = solver != CVXOPT or not indefinite(binary, state.point)
         return state._replace(
@@ -127,12 +127,13 @@ def _low_rank(binary: Binary) -> bool:
 
 def _patience(binary: Binary, state: State) -> int:
     """Count the steps that cost about as much as the next solver would."""
+    count, low = len(binary), _low_rank(binary)
     if state.solver == COORDINATE:
-        return 2000 * len(binary) + 10**7
-    rows = min(len(binary), _EXACT_ROWS) if _low_rank(binary) else _block_size(binary, state)
-    size = min(rows, binary.gram.rows.shape[1]) if _low_rank(binary) else rows
+        return 2000 * count + 10**7
+    rows = min(count, _EXACT_ROWS) if low else _block_size(binary, state)
+    size = min(rows, binary.gram.rows.shape[1]) if low else rows
     steps = 8 * 10**6 // (rows + 100) + 50 * size + size**2 * rows // 10_000
-    return steps if _low_rank(binary) else steps + 10 * len(binary) + len(binary) ** 2 // 2000
+    return steps if low else steps + 10 * count + count**2 // 2000
 
 
 def _by_working_set(binary: Binary, state: State, patience: int) -> tuple[State, Point, int]:

@@ -178,7 +178,7 @@ def _scan(
     return 0, 0, count, entries, label_end, value_end
 
 
-@compiled(lean=True)
+@compiled(lean=True, inner=True)
 def _in_word(byte: int) -> bool:
     return byte > _SPACE and byte != _HASH
 
