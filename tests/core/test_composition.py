@@ -54,6 +54,20 @@ def test_refusals_say_what_would_work(keywords, message):
         REGISTRY.compose("toy", **keywords)
 
 
+def test_a_kernels_setting_without_the_kernel_names_it():
+    class Wide(Dot):
+        width: float = margem.setting(1.0, "A width.")
+
+    class Kernels:
+        @margem.hookimpl
+        def margem_kernels(self):
+            return {"wide": Wide}
+
+    (registry := toy.registry()).register(Kernels())
+    with pytest.raises(margem.CompositionError, match="choose one that has it: wide"):
+        registry.compose("toy", width=2)
+
+
 def test_an_instance_is_never_changed():
     learner = toy.Steps(rate=3)
     model = REGISTRY.compose("toy", learner=learner, max_passes=2).fit(X, y)
@@ -66,6 +80,7 @@ def test_the_model_is_an_estimator():
     with pytest.raises(NotFittedError):
         model.predict(X)
     assert clone(model).get_params()["rate"] == 0.5
+    assert model.partial_fit.__name__ == "partial_fit"
     search = GridSearchCV(model, {"max_passes": [1, 50]}, cv=2).fit(X, y)
     assert search.best_score_ > 0.9
 

@@ -142,7 +142,12 @@ def assemble(
     composition = Composition(**parts, problem=ProblemOptions(), run=RunOptions(), names=names)
     # Whether there is a kernel form depends on the other settings, so its own come last.
     last = [key for key in settings if key.rpartition("__")[2] in component.rules(KernelForm)]
-    _apply(composition, {key: value for key, value in settings.items() if key not in last})
+    first = {key: value for key, value in settings.items() if key not in last}
+    try:
+        _apply(composition, first)
+    except CompositionError:
+        _refuse_kernel_settings(registry, composition, first)
+        raise
     composition = _lifted(composition)
     _apply(composition, {key: settings[key] for key in last})
     return composition
@@ -152,6 +157,20 @@ def _apply(composition: Composition, settings: Mapping[str, Any]) -> None:
     for keyword, value in settings.items():
         kind, name = composition.owner(keyword)
         setattr(getattr(composition, kind), name, value)
+
+
+def _refuse_kernel_settings(
+    registry: Registry, composition: Composition, settings: Mapping[str, Any]
+) -> None:
+    """If a setting belongs only to kernels that were not chosen, name them."""
+    kernels, parts = registry.usable("kernel"), composition.components().values()
+    for name in sorted(set(settings).difference(*map(component.rules, parts))):
+        if owners := [
+            kernel for kernel, found in kernels.items() if name in component.rules(found)
+        ]:
+            raise CompositionError(
+                f"{name!r} is a setting of a kernel; choose one that has it: {', '.join(owners)}"
+            ) from None
 
 
 def _lifted(composition: Composition) -> Composition:

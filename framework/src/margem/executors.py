@@ -77,10 +77,11 @@ class Threads:
             return self.each(call, chunks)
         pool = _pool(self.count, os.getpid())
         with self:
-            first = pool.submit(call, chunks[0])
-            if wait([first], _WORTH_A_THREAD * (1 + len(chunks[0]))).done:
-                return [first.result(), *map(call, chunks[1:])]
-            return _gather([first, *(pool.submit(call, chunk) for chunk in chunks[1:])])
+            begun = [pool.submit(call, chunk) for chunk in chunks[: self.count]]
+            rest = chunks[self.count :]
+            if wait(begun[:1], _WORTH_A_THREAD * (1 + len(chunks[0]))).done:
+                return [*_gather(begun), *map(call, rest)]
+            return _gather([*begun, *(pool.submit(call, chunk) for chunk in rest)])
 
     def _serial(self, items: Sequence[Any]) -> bool:
         nested = threading.current_thread().name.startswith("margem-pool")

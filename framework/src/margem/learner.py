@@ -91,10 +91,12 @@ class Learner(Component):
         return problem.features.scores(problem.encoded[number], self.weights)
 
     def decision_function(self, problem: "Problem") -> Floats:
-        """On labelled rows, score each class; with two, return the second's lead."""
+        """Score each label of each row; with two exclusive classes, return the second's lead."""
         everything = np.arange(len(problem))
         scores = problem.features.scores_many(problem.encoded, everything, self.weights)
         table = scores if isinstance(scores, np.ndarray) else np.array(list(scores))
+        if "samples" not in problem.capabilities:
+            return table[:, : problem.features.channels]
         return table[:, 1] - table[:, 0] if table.shape[1] == 2 else table
 
     def attributes(self, problem: "Problem") -> dict[str, Any]:

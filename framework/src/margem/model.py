@@ -86,7 +86,7 @@ class Model(Estimator):
     @property
     def partial_fit(self) -> Callable[..., Self]:
         """Make one more pass, over new examples: `partial_fit(X, y, classes, sample_weight)`."""
-        self._require("online", "partial_fit needs an online learner, such as the perceptron")
+        self._require({"online"}, "partial_fit needs an online learner, such as the perceptron")
         return self._partial_fit
 
     def _partial_fit(
@@ -149,12 +149,16 @@ class Model(Estimator):
     @property
     def decision_function(self) -> Callable[[Any], Floats]:
         """Score each row for each class; with two classes, give the second's lead."""
-        self._require("samples", "decision_function is for labelled rows; see part_scores")
+        reason = "decision_function is for labelled rows; see part_scores"
+        self._require({"samples", "decisions"}, reason)
         return self._decision_function
 
     def _decision_function(self, X: Any) -> Floats:
         problem = self.problem(X)
         return self.composition_.learner.decision_function(problem)
+
+    # scikit-learn tells the methods apart by these names.
+    _partial_fit.__name__, _decision_function.__name__ = "partial_fit", "decision_function"
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the task's main figure, such as accuracy. Higher is better."""
@@ -198,16 +202,16 @@ class Model(Estimator):
             if (value := getattr(composition.task, name, None)) is not None:
                 return value
             found = composition.learner.attributes(Problem(composition))
-            if name in (attributes := composition.task.attributes(found)):
+            if name in (attributes := composition.task.restated(found)):
                 return attributes[name]
         if isinstance(getattr(type(self), name, None), property):
             return object.__getattribute__(self, name)  # Raises the property's own reason.
         raise AttributeError(f"this {'' if composition else 'unfitted '}model has no {name!r}")
 
-    def _require(self, capability: str, message: str) -> None:
+    def _require(self, any_of: set[str], message: str) -> None:
         composition = vars(self).get("composition_") or self._sketch()
         parts = composition.components().values() if composition else ()
-        if not any(capability in part.given() for part in parts):
+        if not any(part.given() & any_of for part in parts):
             raise AttributeError(message)
 
     def _fitted(self) -> Composition:

@@ -155,7 +155,7 @@ class Task(Component):
         """Return the figures of `margem evaluate`: scalars, dicts, and tables as lists of dicts."""
         return {"score": self.score(self.inputs(data.X), data.y, predictions)}
 
-    def attributes(self, found: dict[str, Any]) -> dict[str, Any]:
+    def restated(self, found: dict[str, Any]) -> dict[str, Any]:
         """Restate the learner's fitted attributes, such as `coef_`, in the user's units."""
         return found
 
