@@ -77,7 +77,12 @@ def time(table: Table) -> str:
         if len(large) == 1 and large[0] in timed:
             return large[0]
         if timed == [names[0], names[2]]:
-            timed = _unlike_nodes(table, timed) or timed
+            timed = _unlike_nodes(table, timed)
+        elif len(timed) == 1 and not times.is_date(top[timed[0]]):
+            # The true times may be unreadable, which leaves only numbered nodes.
+            rival = names[2] if timed[0] == names[0] else names[0]
+            if _shared(table, timed[0], names[1]) > _shared(table, rival, names[1]):
+                timed = []
     if len(timed) != 1:
         raise InputError(
             f"{table.path}: it is unclear which column is the time; name it (--time first, --time "

@@ -113,13 +113,15 @@ def _nodes(table: Table, source: str, target: str) -> tuple[list[str], Ints, Int
         return found
     seen = ends.select(pl.all().unique().implode())
     spelt = pl.concat([seen["a"][0], seen["b"][0]]).unique().sort()
-    if spelt.str.contains(r"^\d{1,18}(\.0)?$").all():
-        if spelt.str.ends_with(".0").any():  # A data frame may save whole numbers so.
-            ends = ends.select(pl.all().str.strip_suffix(".0"))
-            spelt = spelt.str.strip_suffix(".0").unique().sort()
-        spelt = spelt.gather(np.argsort(spelt.cast(pl.Int64).to_numpy(), kind="stable"))
-    numbered = ends.select(pl.all().cast(pl.Enum(spelt)).to_physical().cast(pl.Int64))
-    return spelt.to_list(), numbered["a"].to_numpy(), numbered["b"].to_numpy()
+    tidy = spelt.str.normalize().str.replace_all("\xa0", " ", literal=True)
+    if whole := tidy.str.contains(r"^[0-9]{1,18}(\.0)?$").all():
+        tidy = tidy.str.strip_suffix(".0")  # A data frame may save whole numbers so.
+    names = tidy.unique().sort()
+    if whole:
+        names = names.gather(np.argsort(names.cast(pl.Int64).to_numpy(), kind="stable"))
+    places: Any = tidy.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
+    a, b = ends.select(pl.all().cast(pl.Enum(spelt)).to_physical())
+    return names.to_list(), places[a.to_numpy()], places[b.to_numpy()]
 
 
 def _counted_nodes(ends: pl.DataFrame) -> tuple[list[str], Ints, Ints] | None:
