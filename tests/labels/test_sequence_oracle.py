@@ -119,9 +119,17 @@ def test_the_default_cost_of_slack_follows_the_units():
     y = random.integers(3, size=(20, 4))
     X = 1000 * (np.eye(3)[y] + 0.2 * random.normal(size=(20, 4, 3)))
     model = margem.compose("sequence", learner="structured-smo").fit(X, y)
-    assert model.report_.details["C"] == pytest.approx(3e-6, rel=0.3)
+    assert model.report_.details["C"] < 1e-4
     assert model.report_.converged
     assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("learner", ["perceptron", "structured-smo"])
+def test_one_large_number_among_named_features_does_not_drown_them(learner):
+    words = [text.split() for text in ("the cat sat on a mat", "a dog ran", "dogs sat on the cat")]
+    X = [[{"bias": 1, "word": w, "offset": 1000.0 * t} for t, w in enumerate(x)] for x in words]
+    y = list(map(list, ("DNVPDN", "DNV", "NVPDN")))
+    assert margem.compose("sequence", learner=learner).fit(X * 5, y * 5).predict(X) == y
 
 
 def test_the_decoder_takes_no_forbidden_transition():

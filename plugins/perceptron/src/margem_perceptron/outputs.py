@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from margem import Floats, Ints, Problem, Rivals, compiled, sparse
 from margem_perceptron import scaling
@@ -38,10 +39,8 @@ class Outputs:
         self.problem, self.shuffle, self.loss, self.strict = problem, shuffle, loss, strict
         self.shrinking = False
         self.order = np.flatnonzero(problem.example_weights)
-        self.steps = _steps(problem, self.order) if rescale else None
-        self.rate = problem.features.natural_rate(problem)
-        if self.steps is not None and not problem.kernel:
-            self.rate = 1 / (2 + problem.size / problem.features.channels)
+        self.steps, rate = _steps(problem, self.order) if rescale else (None, None)
+        self.rate = rate or problem.features.natural_rate(problem)
 
     def adapt(self) -> None:
         """Where constraints give the weights a length r, take steps in proportion to r/√(Σ‖d‖²).
@@ -153,28 +152,35 @@ def _counts(weights: Floats, index: Ints, value: Floats, patient: bool) -> bool:
     return not (patient and size) and len(sparse.merged(index, value)[0]) > 0
 
 
-def _steps(problem: Problem, order: Ints) -> Floats | None:
-    """Return a step for each weight that undoes its column's units, if the sites need it."""
+def _steps(problem: Problem, order: Ints) -> tuple[Floats | None, float | None]:
+    """Return a step for each weight that undoes its column's units, if the sites need it.
+
+    With the steps comes the rate that suits them, unless it is the features' own.
+    """
     features, able = problem.features, problem.capabilities
     if "kernel" in able and features.channels > 1:
         # A link is shared by far more sites than a kernel's bump reaches, so it steps less far.
-        return np.where(np.arange(problem.size) < vars(features)["base"].size, 1 / 3, 1.0)
+        return np.where(np.arange(problem.size) < vars(features)["base"].size, 1 / 3, 1.0), None
     if "sites" not in able or able & {"kernel", "positive-costs"}:
-        return None
-    if not isinstance(features.sites(problem.encoded[0]), np.ndarray):
-        return None
+        return None, None
     blocks = [features.sites(problem.encoded[i]) for i in scaling.sample(order, 128).tolist()]
-    if not len(rows := np.concatenate(blocks)):
-        return None
-    found = scaling.needed(rows, np.ones(len(rows)), centred=features.channels == 1)
-    linked = features.channels > 1 and problem.size > (rows.shape[1] + 1) * features.channels
+    if dense := isinstance(blocks[0], np.ndarray):
+        rows = np.concatenate(blocks)
+    else:
+        rows = scipy.sparse.vstack(blocks, "csr")
+    count, width = rows.shape
+    if not rows.size:  # Of a sparse matrix, that is the entries stored.
+        return None, None
+    found = scaling.needed(rows, np.ones(count), centred=features.channels == 1)
+    linked = dense and features.channels > 1 and problem.size > (width + 1) * features.channels
     if found is None and not linked:
-        return None
-    gain = np.ones(rows.shape[1]) if found is None else found.gain
+        return None, None
+    gain = np.ones(width) if found is None else found.gain
     steps = np.repeat(gain**2, features.channels)
-    # A link between sites steps as far as a whole row does, or it would lag far behind.
-    link = max(1.0, np.square(rows * gain).sum() / len(rows)) if linked else 1.0
-    return np.pad(steps, (0, problem.size - len(steps)), constant_values=link)
+    # A link between dense sites steps as far as a whole row does, or it would lag far behind.
+    link = max(1.0, np.square(rows * gain).sum() / count) if linked else 1.0
+    steps = np.pad(steps, (0, problem.size - len(steps)), constant_values=link)
+    return steps, 1 / (2 + problem.size / features.channels) if dense else None
 
 
 @compiled(reorder=True, borrows=True)

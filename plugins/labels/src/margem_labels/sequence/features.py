@@ -51,7 +51,7 @@ class ChainFeatures(FeatureMap):
     width: int = learned(0)
     """The number of features."""
     squares: float = learned(0.0)
-    """The usual squared length of a token's row."""
+    """The usual squared length of a token's row, with values cut to the median size, or to 1."""
     capped_squares: float = learned(0.0)
     """The same with each value cut to 1, as the perceptron rescales larger ones."""
     keys: Ints = learned()
@@ -71,8 +71,7 @@ class ChainFeatures(FeatureMap):
         limits.check(
             self.size, limits.MODEL_BYTES // 8, what, "Check the tags, or raise min_count."
         )
-        sample = encoded[:: len(encoded) // 64 + 1]
-        self.squares, self.capped_squares = (rows.mean_squares(sample, cap) for cap in (np.inf, 1))
+        self.squares, self.capped_squares = rows.mean_squares(encoded[:: len(encoded) // 64 + 1])
         return rows.without_zeros(encoded)
 
     def encode(self, inputs: Sequence[Sentence]) -> list[Rows]:

@@ -100,10 +100,16 @@ def joined(sentences: Sequence[Rows]) -> Rows:
     return Rows(sizes.cumsum(), columns, values)
 
 
-def mean_squares(sentences: list[Rows], cap: float) -> float:
-    """Return the mean squared length of a row, with each square cut to `cap`."""
-    total = sum(np.minimum(x.entries()[0] ** 2, cap).sum() for x in sentences)
-    return float(total / max(1, sum(len(x.starts) - 1 for x in sentences)))
+def mean_squares(sentences: list[Rows]) -> tuple[float, float]:
+    """Return the mean squared length of a row, with values cut to the median size, and to 1.
+
+    The median is taken as at least 1. Without a cut, one large column would hide all the others.
+    """
+    squares = np.concatenate([x.entries()[0] for x in sentences]) ** 2
+    median = np.median(squares[squares > 0]) if squares.any() else 0.0
+    tokens = max(1, sum(len(x.starts) - 1 for x in sentences))
+    usual, capped = (np.minimum(squares, cap).sum() / tokens for cap in (max(median, 1.0), 1.0))
+    return float(usual), float(capped)
 
 
 @compiled(borrows=True)
