@@ -19,6 +19,15 @@ def test_default_settings_fit_the_noise_and_the_costs(noise, sigmas, most):
     assert excess["model"] < most < 20 < excess["shortest_route"]
 
 
+def test_a_few_long_detours_do_not_spoil_the_costs():
+    data = walks()
+    for number in range(0, 24, 6):
+        first, last = data.y[number][[0, -1]]
+        data.y[number] = np.array([first, (0, first[1]), (0, 31 - last[1]), last])
+    model = margem.compose("route", threads=1, max_passes=12).fit(data)
+    assert model.evaluate(walks(seed=1))["excess_true_cost_percent"]["model"] < 1.5
+
+
 def test_weights_depend_on_the_seed_and_not_on_threads():
     data = walks(maps=2, noise=0.2)
     one, two, other = (

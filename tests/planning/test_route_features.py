@@ -123,6 +123,24 @@ def test_own_weights_apply_only_on_their_network():
     assert np.mean(foreign / network.length) == pytest.approx(np.mean(own / network.length))
 
 
+def test_a_single_turn_can_cost_more_than_its_edges_and_its_kind():
+    """Two edges enter node 2 and two leave it, and each way in has its own way out."""
+    network = Network([0, 1, 2, 2, 3], [2, 2, 3, 3, 4], np.ones(5))
+    trips, routes = [Trip(network, 0, 4), Trip(network, 1, 4)], [[0, 2, 4], [1, 3, 4]]
+    model = fit(trips * 10, routes * 10)
+    assert [route.tolist() for route in model.predict(trips)] == routes
+
+
+def test_a_kind_of_turn_that_no_route_made_is_not_given_a_cost():
+    network = streets(0)
+    trips, routes = travel(network, 30)
+    kept = [k for k, route in enumerate(routes) if not network.parts(route)[1][len(route) + 3]]
+    described = fit([trips[k] for k in kept], [routes[k] for k in kept]).describe()
+    assert [row["value"] for row in described["costs"] if row["of"] == "turn"] == ["left", "right"]
+    assert "no route made a U-turn" in " ".join(described["not_determined"])
+    assert described["costs"][0]["meaning"].startswith("kind: ")
+
+
 def test_mismatched_maps_are_refused():
     model = fit(*travel(hills(0), 5))
     flat = np.zeros((4, 4))

@@ -75,13 +75,21 @@ def test_points_on_barriers_can_be_skipped():
     assert tracks.legal(trip.map, model.predict([trip])[0])
 
 
+def test_round_trips_train_on_the_way_there_or_back():
+    trip, loop = Trip(walled(), (0, 0), (1, 0)), [(0, 0), (2, 8), (15, 8), (12, 0), (1, 0)]
+    inputs, routes = RouteTask().fit([trip] * 2, [loop] * 2)
+    assert [(leg.start, leg.goal) for leg in inputs] == [((0, 0), (15, 8)), ((15, 8), (1, 0))]
+    assert [2, 8] in routes[0].tolist()
+    assert [12, 0] in routes[1].tolist()
+
+
 def test_other_faults_have_clear_errors():
     split = Grid([[1, np.nan, 1]])
     with pytest.raises(NoPathError, match="broken"):
         fit([Trip(split, (0, 0), (0, 2))], [[(0, 0), (0, 2)]])
     trip = Trip(walled(), (0, 0), (0, 0))
     with pytest.raises(margem.InputError, match="where it starts"):
-        fit([trip], [[(0, 0), (5, 0), (0, 0)]])
+        fit([trip], [[(0, 0), (0, 0)]])
     with pytest.raises(margem.InputError, match="1 trips but 2 routes"):
         fit([trip], [[(0, 0)], [(0, 0)]])
     with pytest.raises(margem.InputError, match=r"Trip\(map"):

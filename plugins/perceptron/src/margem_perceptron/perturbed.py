@@ -8,6 +8,10 @@ so it settles where perturbed outputs have, on average, the features of the true
 AdaGrad's, projected onto the constraints in the same metric, and the iterates are averaged. With
 σ = 0 it is an averaged perceptron, which noisy examples drive towards scores that are all alike.
 
+Under costs, each difference is divided by 1 + |lead| / 0.1, so that a long detour, which no costs
+explain, pulls no harder than a small one. Swapping yᵢ and ŷᵢ leaves that factor as it is, so g
+still averages zero at the true weights.
+
 The right σ makes perturbed outputs score as badly as true ones do, so that the leads
 w·(f(yᵢ) - f(ŷᵢ)) cancel. Weights fit the examples that they were trained on too well to show it
 alone, and a handful of held-out examples is too few; σ is fitted on a mix of both.
@@ -15,6 +19,7 @@ alone, and a handful of held-out examples is too few; σ is fitted on a mix of b
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -26,11 +31,20 @@ _CHUNKS_IN_A_STEP = 8
 _FIRST_SIGMA, _SIGMA_RATE = 0.3, 0.7
 _FEW_WEIGHTS, _LITTLE_NOISE = 100, 0.2
 
+# Examples on one input with this many parts share a draw of noise, and the oracle's preparation.
+_MANY_PARTS = 2**14
+
 # Past this, perturbed outputs chase the noise and say little about the output without it.
 _LARGEST_SIGMA = 0.6
 
+# With no noise, weights stop at the edge of those that explain exact examples. This is a margin.
+_LEAST_SIGMA = 0.06
+
 # Step t counts as t² in the sum of squared gradients, and as t³ in the average.
 _SQUARES_POWER, _AVERAGE_POWER = 2, 3
+
+# A difference counts half when its two outputs' costs are this far apart. A mean true cost is 1.
+_DETOUR = 0.1
 
 # Costs act by their ratios, so a weight above this size moves in proportion to itself.
 _SMALL_COST = 0.2
@@ -57,6 +71,8 @@ class Perturbed(margem.Learner):
     current: Floats = working()
     squares: Floats = working()
     steps: int = working(0)
+    lengths: Ints = working()
+    """The parts of each true output. Long ones go first, so that threads end a step together."""
 
     def start(self, problem: Problem) -> None:
         if self.weights is None:
@@ -65,6 +81,7 @@ class Perturbed(margem.Learner):
         super().start(problem)
         self.current, self.squares, self.steps = self.weights.copy(), np.zeros(problem.size), 0
         self.sigma_ = self.sigma_ if self.sigma == "auto" else float(self.sigma)
+        self.lengths = np.concatenate(problem.map(_lengths))
 
     def step(self, problem: Problem, report: Report) -> None:
         random, trained = problem.random(report.passes), np.flatnonzero(problem.example_weights)
@@ -90,8 +107,7 @@ class Perturbed(margem.Learner):
         """Take one step, and return the number of outputs that were not the true ones."""
         gradient, mistakes = np.zeros(problem.size), 0
         share = 1 / (len(numbers) * problem.example_weights.mean())
-        arguments, size = (self.current, self.sigma_, self.steps), _chunk_size(numbers)
-        for difference, count in problem.map(_summed, *arguments, numbers=numbers, size=size):
+        for difference, count in self._map(problem, _summed, self.current, numbers):
             sparse.add(gradient, *difference, share)
             mistakes += count
         self.steps += 1
@@ -108,17 +124,22 @@ class Perturbed(margem.Learner):
     def _rates(self, problem: Problem) -> Floats | float:
         """Step boldly, but where many weights could overfit noise, go by the examples for each."""
         if problem.size > _FEW_WEIGHTS and self.sigma_ > _LITTLE_NOISE:
-            return self.rate * min(2.0, (len(problem) / (2.5 * problem.size)) ** 0.4)
+            return self.rate * min(2.0, (len(problem) / (0.9 * problem.size)) ** 0.4)
         if "positive-costs" in problem.capabilities:
             return self.rate * (1 + np.minimum(abs(self.current), 100) / _SMALL_COST)
         return self.rate
 
     def _fit_sigma(self, problem: Problem, numbers: Ints) -> None:
         """Lower σ if true outputs lead the perturbed ones, and raise it if they trail."""
-        arguments, size = (self.weights, self.sigma_, self.steps), _chunk_size(numbers)
-        lead, spread = np.sum(problem.map(_leads, *arguments, numbers=numbers, size=size), axis=0)
+        lead, spread = np.sum(self._map(problem, _leads, self.weights, numbers), axis=0)
         if spread > 1e-9:
-            self.sigma_ = min(self.sigma_ * math.exp(-_SIGMA_RATE * lead / spread), _LARGEST_SIGMA)
+            sigma = self.sigma_ * math.exp(-_SIGMA_RATE * lead / spread)
+            self.sigma_ = min(max(sigma, _LEAST_SIGMA), _LARGEST_SIGMA)
+
+    def _map(self, problem: Problem, function: Any, weights: Floats, numbers: Ints) -> list[Any]:
+        numbers = numbers[np.argsort(-self.lengths[numbers], kind="stable")]
+        size = math.ceil(len(numbers) / _CHUNKS_IN_A_STEP)
+        return problem.map(function, weights, self.sigma_, self.steps, numbers=numbers, size=size)
 
 
 def _draws(numbers: Ints, count: int, random: np.random.Generator) -> Ints:
@@ -127,28 +148,42 @@ def _draws(numbers: Ints, count: int, random: np.random.Generator) -> Ints:
     return np.concatenate([numbers[:0], *rounds])[:count]
 
 
-def _chunk_size(numbers: Ints) -> int:
-    return math.ceil(len(numbers) / _CHUNKS_IN_A_STEP)
+def _lengths(problem: Problem, chunk: Ints) -> Ints:
+    return np.array([len(problem.examples[number].parts[0]) for number in chunk.tolist()])
+
+
+def _perturbed(
+    problem: Problem, chunk: Ints, weights: Floats, sigma: float, random: np.random.Generator
+) -> Iterator[Floats]:
+    """Yield the noisy scores of each example, in the oracle's sense."""
+    rows, latest = problem.features.scores_many(problem.encoded, chunk, weights), None
+    for number, scores in zip(chunk.tolist(), rows, strict=True):
+        if scores is not latest or len(scores) < _MANY_PARTS:
+            x, latest = problem.inputs[number], scores
+            noisy = problem.perturb(x, scores, sigma, random) if sigma else scores
+            noisy = noisy if problem.task.minimises == problem.oracle.minimises else -noisy
+        yield noisy
 
 
 def _differences(
     problem: Problem, chunk: Ints, weights: Floats, sigma: float, *key: int
-) -> Iterator[Sparse]:
-    """Yield f(yᵢ) - f(ŷᵢ) times the example's weight, wherever the two outputs differ."""
-    random = problem.random(*key, int(chunk[0]))
-    rows = problem.features.scores_many(problem.encoded, chunk, weights)
-    for number, scores in zip(chunk.tolist(), rows, strict=True):
-        example = problem.examples[number]
-        noisy = problem.perturb(example.input, scores, sigma, random) if sigma else scores
-        if rival := problem.rival_of(example, noisy):
-            index, value = rival.difference
-            yield index, value * problem.example_weights[number]
+) -> Iterator[tuple[Sparse, float, float]]:
+    """Yield f(yᵢ) - f(ŷᵢ), its lead and the example's weight, wherever the two outputs differ."""
+    task, random = problem.task, problem.random(*key, int(chunk[0]))
+    scores = _perturbed(problem, chunk, weights, sigma, random)
+    outputs = problem.searcher.best_many(problem.inputs, chunk, scores)
+    for number, output in zip(chunk.tolist(), outputs, strict=True):
+        if not task.same(output, (example := problem.examples[number]).output):
+            difference = problem.features.difference(task, example, output, problem.sign)
+            yield difference, sparse.dot(weights, *difference), problem.example_weights[number]
 
 
 def _summed(
     problem: Problem, chunk: Ints, weights: Floats, sigma: float, step: int
 ) -> tuple[Sparse, int]:
-    found = list(_differences(problem, chunk, weights, sigma, step))
+    found, robust = [], "positive-costs" in problem.capabilities
+    for (index, value), lead, share in _differences(problem, chunk, weights, sigma, step):
+        found.append((index, value * (share / (1 + robust * abs(lead) / _DETOUR))))
     index, value = zip(sparse.indicator([]), *found, strict=True)
     return sparse.merged(np.concatenate(index), np.concatenate(value)), len(found)
 
@@ -158,5 +193,5 @@ def _leads(
 ) -> tuple[float, float]:
     """Return the sum of the true outputs' leads, and of their sizes."""
     found = _differences(problem, chunk, weights, sigma, step, 0)
-    leads = [sparse.dot(weights, *difference) for difference in found]
+    leads = [lead * share for _, lead, share in found]
     return sum(leads), sum(map(abs, leads))

@@ -1,5 +1,6 @@
 """The features of a grid's cells: the constant, each layer's columns, then blurred class shares."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,13 +20,14 @@ NEAR = 0.15
 BLURRED = 0.25
 """The scale of blurred shares. Under 1, it makes learners explain what they can without them."""
 
-_SAMPLED = 2**20
+_SAMPLED, _SAMPLED_FOR_CLASSES = 2**16, 2**21
 
 
 def fit_variables(examples: Sequence[tuple[Grid, Sequence[Ints]]]) -> list[Variable]:
     """Learn the scaling and classes of each layer, from maps or views with the routes on each."""
     first = Frame.of(examples[0][0]).grid
-    stride = max(1, int(np.sqrt(sum(area.n_sites for area, _ in examples) / _SAMPLED)))
+    most = _SAMPLED_FOR_CLASSES if first.categories else _SAMPLED
+    stride = math.ceil(math.sqrt(sum(area.n_sites for area, _ in examples) / most))
     samples = [_sample(area, routes, stride) for area, routes in examples]
     variables: list[Variable] = []
     for name in first.names:

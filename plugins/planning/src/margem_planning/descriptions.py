@@ -35,26 +35,38 @@ def describe(model: margem.Model) -> dict[str, Any]:
 
 
 def _costs(features: RouteFeatures, weights: Floats) -> Iterator[tuple[str, str, float, str]]:
-    mean = features.survey["mean"]
-    own = weights[features.width + len(features.links) :]
-    ground = mean @ weights[: len(mean)] + (OWN * CONSTANT * own.mean() if own.size else 0)
+    mean, own = features.survey["mean"], features.own_means(weights)
+    ground = mean @ weights[: len(mean)] + OWN * CONSTANT * own[0]
     for variable, span in zip(features.variables, features.spans, strict=True):
         if isinstance(variable, Classes):
-            yield from _class_costs(variable, features.survey["classes"][variable.name], weights)
+            found, alone = features.survey["classes"][variable.name], len(features.variables) == 1
+            for name, label, ratio, meaning in _class_costs(variable, found, weights):
+                yield name, label, ratio, meaning if alone else f"{name}: {meaning}"
         elif variable.name not in features.survey["flat"]:
             ends = variable.columns(np.array([variable.low, variable.high]))
             ends = np.hstack([ends, PER_EDGE * ends]) if features.on_networks else ends
             yield _number_cost(variable, *(ground + (ends - mean[span]) @ weights[span]))
     links = features.links * weights[features.width :][: len(features.links)] / ground
     if features.on_networks:
-        for turn, cost in zip(TURNS[1:], links[1:] - links[0], strict=True):
-            meaning = f"as much as {cost * features.unit:.3g} units of length, over going straight"
-            yield "turn", turn, float(cost), f"a {turn.removesuffix('-turn')} turn costs {meaning}"
+        yield from _turn_costs(features, links + own[1:] / ground)
     elif len(links):
         for way, cost in zip(("uphill", "downhill"), links[1:], strict=True):
             ratio = float(1 + links[0] * _GRADE + cost * _GRADE**2)
             slope = f"{_GRADE:.0%} {way}"
             yield "slope", slope, ratio, f"going {slope} costs {ratio:.2f} times level ground"
+
+
+def _turn_costs(features: RouteFeatures, costs: Floats) -> Iterator[Any]:
+    """Compare each kind of turn that routes made with going straight."""
+    for turn, cost in zip(TURNS[1:], (costs[1:] - costs[0]).tolist(), strict=True):
+        if features.survey["turns"].get(turn):
+            length = f"{abs(cost) * features.unit:.3g} units of length"
+            meaning = f"costs {length} {'less' if cost < 0 else 'more'} than going straight"
+            yield "turn", turn, cost, f"a {_named(turn)} {meaning}"
+
+
+def _named(turn: str) -> str:
+    return turn if turn.endswith("turn") else f"{turn} turn"
 
 
 def _class_costs(classes: Classes, found: list[Any], weights: Floats) -> Iterator[Any]:
@@ -93,6 +105,9 @@ def _undetermined(features: RouteFeatures) -> Iterator[str]:
         ):
             if share < _BARELY_TRAVELLED:
                 yield f"{classes.name}: routes kept off {label}, so it may cost any amount more"
+    for turn in TURNS[1:]:
+        if survey["turns"].get(turn) is False:
+            yield f"no route made a {_named(turn)}, so one may cost any amount more"
     for name in survey["flat"]:
         yield f"{name} does not vary near the routes, so its effect is unknown"
     for first, second in survey["twins"]:

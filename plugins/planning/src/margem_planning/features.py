@@ -5,10 +5,11 @@ of links (4 kinds of turn, 3 slopes, or none), the weights are laid out as
 
     w[:d]        cost of site s = sites(x)[s] @ w[:d]      (on a grid, per unit of length)
     w[d:d + L]   cost of link k = links[k] * w[d + k]      (part `n_sites + k`)
-    w[d + L:]    on networks only: edge e adds OWN * sites(x)[e, 0] * w[x.own + e]
+    w[d + L:]    on networks only: edge e adds OWN * sites(x)[e, 0] * w[x.own + e],
+                 and single turn t costs w[x.own + n_sites + t]
 
-An edge's own weight applies only on the network that it was learned on. On any other, each edge
-takes the mean of those weights instead.
+These own weights apply only on the network that they were learned on. On any other, each edge
+takes the mean of the edges' weights instead, and each turn the mean of its kind.
 
 Every feature is >= 0 on any map, and column 0 is CONSTANT on a grid and CONSTANT times the
 relative length on a network. So the bounds w >= 0 and w[0] >= FLOOR / CONSTANT keep all costs
@@ -60,7 +61,9 @@ class RouteFeatures(margem.FeatureMap):
         choices=("auto",),
         kind=bool,
     )
-    edge_weights: bool = setting(True, "On a network with enough routes, give each edge a weight.")
+    edge_weights: bool = setting(
+        True, "On a network with enough routes, give each edge and each turn a weight."
+    )
 
     on_networks: bool = learned(False)
     records: list[dict[str, Any]] = learned()
@@ -72,6 +75,8 @@ class RouteFeatures(margem.FeatureMap):
     links: Floats = learned()
     networks: dict[str, list[int]] = learned()
     """The first and last own weight of each network that has them, by its fingerprint."""
+    kinds: np.ndarray = learned()
+    """For each own weight, 0 if it is an edge's, or 1 more than its kind of turn."""
     survey: dict[str, Any] = learned()
     """What the training routes met, for `describe`."""
 
@@ -94,6 +99,7 @@ class RouteFeatures(margem.FeatureMap):
         for trip, output in zip(inputs, outputs, strict=True):
             routes[trip.map].append(output)
         self.on_networks, self.radii, self.networks = isinstance(inputs[0].map, Network), [], {}
+        self.kinds = np.empty(0, np.uint8)
         source: Any = edge_features if self.on_networks else cell_features
         self.records = [attrs.asdict(found) for found in source.fit_variables(list(routes.items()))]
         (self._fit_networks if self.on_networks else self._fit_grids)(routes)
@@ -117,13 +123,17 @@ class RouteFeatures(margem.FeatureMap):
     def scores(self, x: Sites, weights: Floats) -> Floats:
         if (latest := x.latest) and np.array_equal(latest[0], weights):
             return latest[1]
-        count, first = x.count, self._first_own
-        costs = np.empty(count + len(self.links))
-        costs[count:] = self.links * weights[first - len(self.links) : first]
+        count, first, end = x.count, self._first_own, x.count + len(self.links)
+        costs = np.empty(end + x.turns)
+        costs[count:end], costs[end:] = self.links * weights[first - len(self.links) : first], 0
         x.costs(weights, costs)
-        if self.networks:
-            own = weights[first : self.size].mean() if x.own is None else weights[x.own :][:count]
-            costs[:count] += OWN * x.table[:, 0, 0] * own
+        if x.own is not None:
+            costs[:count] += OWN * x.table[:, 0, 0] * weights[x.own :][:count]
+            costs[end:] = weights[x.own + count :][: x.turns]
+        elif self.networks:
+            means = self.own_means(weights)
+            costs[:count] += OWN * x.table[:, 0, 0] * means[0]
+            costs[count:end] += means[1:]
         if x.shared:
             x.latest = weights.copy(), costs
         return costs
@@ -131,10 +141,14 @@ class RouteFeatures(margem.FeatureMap):
     def features(self, x: Sites, parts: Sparse) -> Sparse:
         index, value = x.sum(parts)
         if self.networks and x.own is None:
-            everywhere = np.arange(self._first_own, self.size)
-            shares = np.full(len(everywhere), OWN * value[0] / len(everywhere))
-            return np.append(index, everywhere), np.append(value, shares)
+            shares = np.append(OWN * value[0], value[-len(self.links) :]) / self._kind_counts
+            return np.arange(self.size), np.append(value, shares[self.kinds])
         return index, value
+
+    def own_means(self, weights: Floats) -> Floats:
+        """Return the mean own weight of an edge, and then of each kind of turn."""
+        own = weights[self._first_own : self.size]
+        return np.bincount(self.kinds, own, len(self._kind_counts)) / self._kind_counts
 
     def sites(self, x: Sites) -> Matrix:
         return x.rows()
@@ -166,6 +180,8 @@ class RouteFeatures(margem.FeatureMap):
             and all(variable.width for variable in self.variables)
             and all(first <= start < end for start, end in spans)
             and self.size == max([first, *(end for _, end in spans)])
+            and (self.kinds.shape, self.kinds.dtype) == ((self.size - first,), np.uint8)
+            and self.kinds.max(initial=0) <= len(Network.TURNS)
         ):
             raise ValueError("the route features do not fit together")
 
@@ -178,6 +194,10 @@ class RouteFeatures(margem.FeatureMap):
     def _first_own(self) -> int:
         return self.width + len(self.links)
 
+    @cached_property
+    def _kind_counts(self) -> Ints:
+        return np.maximum(np.bincount(self.kinds, minlength=1 + len(Network.TURNS)), 1)
+
     def _fit_networks(self, routes: Mapping[Network, list[Ints]]) -> None:
         lengths = [network.length[np.concatenate(rows)] for network, rows in routes.items()]
         self.unit = float(np.concatenate(lengths).mean()) or 1.0
@@ -185,9 +205,10 @@ class RouteFeatures(margem.FeatureMap):
         self.size = self._first_own
         for network, rows in routes.items():
             if self.edge_weights and len(rows) >= _ROUTES_FOR_OWN_WEIGHTS:
-                span = [self.size, self.size + network.n_sites]
-                span = self.networks.setdefault(edge_features.fingerprint(network), span)
-                self.size = max(self.size, span[1])
+                kinds = np.append(np.zeros(network.n_sites, np.uint8), network.turn_kinds + 1)
+                span = [self.size, self.size + len(kinds)]
+                if self.networks.setdefault(edge_features.fingerprint(network), span) is span:
+                    self.size, self.kinds = span[1], np.append(self.kinds, kinds)
 
     def _fit_grids(self, routes: Mapping[Grid, list[Ints]]) -> None:
         first = next(iter(routes))
@@ -211,7 +232,7 @@ class RouteFeatures(margem.FeatureMap):
         if isinstance(area, Network) != self.on_networks:
             kinds = ("networks", "grid") if self.on_networks else ("grids", "network")
             raise margem.InputError(f"a model of {kinds[0]} cannot take a trip on a {kinds[1]}")
-        if area.n_parts - area.n_sites != len(self.links):
+        if isinstance(area, Grid) and area.n_parts - area.n_sites != len(self.links):
             raise margem.InputError(
                 f"this map has {'no ' * bool(len(self.links))}elevation, unlike the first training "
                 "map; give it to every map or to none"
@@ -220,9 +241,10 @@ class RouteFeatures(margem.FeatureMap):
             cells = cell_features.CellTable(Frame.of(area), self.variables, self.radii, warns)
             return Sites(cells, area.shape, self.links)
         span = self.networks and self.networks.get(edge_features.fingerprint(area))
-        own = span[0] if span and span[1] - span[0] == area.n_sites else None
+        turns = len(area.turn_kinds)
+        own = span[0] if span and span[1] - span[0] == area.n_sites + turns else None
         edges = edge_features.EdgeTable(area, self.variables, self.unit)
-        return Sites(edges, (area.n_sites, 1), self.links, own=own)
+        return Sites(edges, (area.n_sites, 1), self.links, turns, own=own)
 
 
 def _share_tables(encoded: Mapping[Grid, Sites]) -> None:

@@ -18,7 +18,9 @@ CONSTANT = 4.0
 scale, where learners start, are those of a nearly uniform cost."""
 
 OWN = 0.25
-"""The feature of an edge's own weight, as a share of its first column."""
+"""The feature of an edge's own weight, as a share of its first column.
+
+A turn's own weight has the feature 1, which is as much on an edge of typical length."""
 
 _BAND = 2**20
 
@@ -35,9 +37,11 @@ class Sites:
     shape: tuple[int, int]
     links: Floats
     """The feature of each part that follows the sites."""
+    turns: int = 0
+    """How many single turns follow the links."""
     corner: tuple[int, int] = (0, 0)
     own: int | None = None
-    """Where the weights of this network's own edges start, if it has them."""
+    """Where the weights of this network's own edges and turns start, if it has them."""
     shared: bool = False
     """Whether several trips use it, so that its latest costs are worth keeping."""
     latest: tuple[Floats, Floats] | None = None
@@ -66,7 +70,7 @@ class Sites:
             _costs(band, 0, 0, len(band), columns, weights, costs[top * columns :])
 
     def sum(self, parts: Sparse) -> Sparse:
-        """Add up the rows of parts; then come the links, and any edges' own weights."""
+        """Add up the rows of parts; then come the links, and any own weights."""
         own = -1 if self.own is None else self.own
         return _sum(self.table, *self.corner, self.shape[1], self.count, self.links, own, *parts)
 
@@ -103,6 +107,11 @@ def _sum(
         index[feature], value[feature] = feature, 0.0
     for k in range(len(parts)):
         part, amount = parts[k], amounts[k]
+        if part >= count + len(links):
+            if own >= 0:
+                index[end], value[end] = own + part - len(links), amount
+                end += 1
+            continue
         if part >= count:
             value[width + part - count] += amount * links[part - count]
             continue

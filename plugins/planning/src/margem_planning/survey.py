@@ -8,7 +8,7 @@ import numpy as np
 from margem import Floats, Ints, sparse
 from margem_planning import cell_features, edge_features
 from margem_planning.grid import Grid
-from margem_planning.network import Network
+from margem_planning.network import TURNS, Network
 from margem_planning.sites import CONSTANT, Sites
 from margem_planning.variables import Classes, Variable
 
@@ -24,6 +24,7 @@ def survey(seen: Sequence[Seen], variables: Sequence[Variable], spans: Sequence[
     The result holds the `mean` row along routes, for a unit of length. For each class it has the
     share of their length, and the features of a unit of length that is in the class but otherwise
     average. It also names the numbers that are `flat` near routes, and `twins` that vary together.
+    On networks, `turns` says for each kind that they have whether a route made one.
     """
     mean = sum(_route_sums(seen), np.zeros(seen[0][1].table.shape[2]))
     mean *= CONSTANT / (mean[0] or 1)
@@ -44,7 +45,16 @@ def survey(seen: Sequence[Seen], variables: Sequence[Variable], spans: Sequence[
     if len(names := list(numbers)) > 1:
         alike = np.triu(abs(np.corrcoef(list(numbers.values()))) > _TWINS, 1)
         twins = [[names[first], names[second]] for first, second in np.argwhere(alike)]
-    return {"mean": mean, "classes": classes, "flat": flat, "twins": twins}
+    return {"mean": mean, "classes": classes, "flat": flat, "twins": twins, "turns": _turns(seen)}
+
+
+def _turns(seen: Sequence[Seen]) -> dict[str, bool]:
+    possible, made = np.zeros((2, len(TURNS)))
+    for area, _, routes in seen:
+        if isinstance(area, Network):
+            possible += np.bincount(area.turn_kinds, minlength=len(TURNS))
+            made += sum(area.parts(route)[1][len(route) :][: len(TURNS)] for route in routes)
+    return {turn: bool(made[k]) for k, turn in enumerate(TURNS) if possible[k]}
 
 
 def _route_sums(seen: Sequence[Seen]) -> Iterator[Floats]:

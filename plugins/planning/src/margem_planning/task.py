@@ -79,7 +79,7 @@ class RouteTask(margem.Task):
         if routes and max(map(len, routes)) == 1:
             raise margem.InputError(
                 "every route ends in the cell or edge where it starts, so none shows a choice; "
-                "split round trips in two, or set a smaller cell"
+                "give longer routes, or set a smaller cell"
             )
         steps = [_steps(trip.map, route) for trip, route in zip(trips, routes, strict=True)]
         self.unit = float(np.mean(steps or 1))
@@ -121,6 +121,7 @@ class RouteTask(margem.Task):
     def _fit_grids(self, trips: Sequence[Trip], y: Any) -> tuple[list[Trip], list[Ints]]:
         grids: list[Any] = [trip.map for trip in trips]
         points = _each(self._waypoints, trips, y)
+        points = [tracks.one_way(track, back=k % 2 == 1) for k, track in enumerate(points)]
         routes = _each(lambda trip, track: tracks.join(trip.map, track), trips, points)
         chosen = self.cell != "auto"
         self.cell_ = int(self.cell) if chosen else resolution.choose_cell(grids, points, routes)
@@ -156,8 +157,8 @@ class RouteTask(margem.Task):
     def noise(self, x: Trip, n_parts: int, random: np.random.Generator) -> Floats:
         """Draw noise that is smooth over a grid, or apart for each edge. Links get none."""
         if isinstance(x.map, Network):
-            noise = random.standard_normal(n_parts)
-            noise[x.map.n_sites :] = 0
+            noise = np.zeros(n_parts)
+            random.standard_normal(out=noise[: x.map.n_sites])
             return noise
         noise = smooth_noise(x.map.shape, self.grain / Frame.of(x.map).cell, random).ravel()
         return np.append(noise, np.zeros(n_parts - noise.size)) if n_parts > noise.size else noise

@@ -12,6 +12,8 @@ from margem_planning.network import Network
 from margem_planning.oracles import AStar
 from margem_planning.trip import Trip
 
+_ROUND_TRIP = 0.2
+
 
 def edge_rows(network: Network, track: Any) -> Ints:
     """Return a list of edge ids as row numbers, each run of one edge counted once."""
@@ -72,6 +74,18 @@ def waypoints(trip: Trip, grid: Grid, track: Any, skip_blocked: bool) -> Ints:
             "If the track is only imprecise, set skip_blocked=True to leave such points out"
         )
     return np.concatenate([ends[:1], points[~blocked], ends[1:]])
+
+
+def one_way(points: Ints, back: bool) -> Ints:
+    """Cut a round trip at its farthest point, and keep the way there or `back`.
+
+    No costs make a round trip the cheapest way between its ends, but they may explain each half.
+    """
+    distances = np.hypot(*(points - points[0]).T)
+    if distances[-1] >= _ROUND_TRIP * distances.max():
+        return points
+    turn = int(distances.argmax())
+    return points[turn:] if back else points[: turn + 1]
 
 
 def join(grid: Grid, points: Ints) -> Ints:
