@@ -74,7 +74,9 @@ def test_multilabel_learns_in_any_units_and_answers_in_them():
     fitted = one_vs_rest().fit(raw, MARKS)
     assert fitted.report_.converged
     assert fitted.score(raw, MARKS) >= one_vs_rest().fit(ROWS, MARKS).score(ROWS, MARKS) - 0.02
-    assert np.array_equal(raw @ fitted.coef_.T + fitted.intercept_ > 0, fitted.predict(raw))
+    scores = fitted.decision_function(raw)
+    assert scores == pytest.approx(raw @ fitted.coef_.T + fitted.intercept_, abs=1e-6)
+    assert np.array_equal(scores > 0, fitted.predict(raw))
 
 
 @pytest.mark.parametrize("settings", [{}, {"pinned": {0: 1.0}}, {"kernel": "rbf"}])

@@ -40,6 +40,11 @@ class RowTask(TableTask):
     def feature_names_in_(self) -> np.ndarray | None:
         return None if self.names is None else np.array(self.names, object)
 
+    @property
+    def coded_width(self) -> int:
+        words = self.coding["categories"].values() if self.coding else ()
+        return self.n_features_in_ + sum(len(each) - 1 for each in words)
+
     def fit_rows(self, X: Any) -> matrices.Rows:
         """Learn the columns, and return the rows."""
         self.names = X.names if isinstance(X, Columns) else column_names(X)
@@ -78,7 +83,7 @@ class RowTask(TableTask):
             matrices.check_finite(matrix, "X")
         return matrices.Rows(matrix)
 
-    def attributes(self, found: dict[str, Any]) -> dict[str, Any]:
+    def restated(self, found: dict[str, Any]) -> dict[str, Any]:
         """Undo the scaling."""
         if not self.coding or self.coding["unit"] is None:
             return found
@@ -86,7 +91,7 @@ class RowTask(TableTask):
         if "coef_" in found:
             found["coef_"], shift = columns.raw_weights(found["coef_"], self.coding)
             found["intercept_"] = found["intercept_"] - shift
-        if "support_vectors_" in found:
+        if "support_vectors_" in found and found["support_vectors_"].shape[1] == self.coded_width:
             found["support_vectors_"] = columns.raw_rows(found["support_vectors_"], self.coding)
         return found
 

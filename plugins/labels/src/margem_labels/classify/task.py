@@ -69,10 +69,7 @@ class Classify(RowTask):
 
     def rows(self, inputs: Sequence[Any]) -> Matrix:
         """Without inputs, the matrix still has the width of the coded rows."""
-        if len(inputs):
-            return matrices.stacked(inputs)
-        words = self.coding["categories"].values() if self.coding else ()
-        return np.empty((0, self.n_features_in_ + sum(len(each) - 1 for each in words)))
+        return matrices.stacked(inputs) if len(inputs) else np.empty((0, self.coded_width))
 
     def parts(self, x: Any, output: Any) -> Sparse:
         return np.array([output], np.int64), np.array([1.0])
