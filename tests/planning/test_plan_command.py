@@ -139,7 +139,7 @@ def test_learning_and_planning_between_nodes(plan):
     Path("e.csv").write_text("u,v,length,kind\na,b,2,lane\na,c,2,main\nc,b,1,main\ns,a,1,\nb,t,1,")
     Path("r.csv").write_text("route,node\n" + "".join(f"{k},{n}\n" for k in "12" for n in "sacbt"))
     outputs = "-o out.csv --surface c.csv --cost-to-go togo.csv"
-    (route,) = plan(f"e.csv --learn r.csv --from a --to b {outputs}")["routes"]
+    (route,) = plan(f"e.csv --learn r.csv --set max_passes=4 --from a --to b {outputs}")["routes"]
     assert Path("out.csv").read_text() == "route,node\n1,a\n1,c\n1,b\n"
     to_go = dict(tables.read_table("togo.csv").frame.rows())
     assert (float(to_go["a"]), to_go["b"], to_go["t"]) == (

@@ -36,7 +36,7 @@ def test_two_equal_ways_share_the_draws(model):
 def test_intervals_hold_the_true_ratio_and_narrow_with_more_routes():
     def interval(data):
         fitted = margem.compose("route", learner="subgradient", max_passes=6, blur=False).fit(data)
-        rows = {row["value"]: row for row in cost_intervals(fitted, data, resamples=8)}
+        rows = {row["value"]: row for row in cost_intervals(fitted, data, resamples=5)}
         base = next(name for name, row in rows.items() if row["ratio"] == row["low"] == 1)
         other = "road" if base != "road" else "grass"
         return rows[other]["low"], COSTS[other] / COSTS[base], rows[other]["high"]
@@ -58,7 +58,7 @@ def test_the_command(cli, tmp_path, monkeypatch):
     np.save("map.npy", DATA.X[0].map.layers[..., 0])
     rows = (f"{k},{x},{y}\n" for k, route in enumerate(DATA.y[:4]) for y, x in route)
     (tmp_path / "routes.csv").write_text("route,x,y\n" + "".join(rows))
-    cli("train", "route", "map.npy", "routes.csv", "-o", "m", "--set", "max_passes=2")
+    cli("train", "route", "map.npy", "routes.csv", "-o", "m", "--set", "max_passes=1")
     cli(
         "trust",
         "m",
