@@ -98,6 +98,16 @@ def test_degree_and_clustering_land_within_two_percent(target):
 
 
 @needs_zero_margin
+@pytest.mark.parametrize("seed", range(3))
+def test_the_degree_holds_where_clustering_hardly_depends_on_p(seed):
+    start = random_graph(150, 0.04, seed=seed)
+    model = margem.compose("markov", learner="zero-margin", initial=[1, 0.96], max_passes=300)
+    model.fit([start], [{"degree": 12, "clustering": 12 / 149}])
+    assert model.report_.converged
+    assert model.report_.details["all_draws"]["high"][1] < 0.97
+
+
+@needs_zero_margin
 def test_a_target_out_of_reach_is_refused_with_the_range():
     with pytest.raises(margem.InputError, match=r"reachable range is 0\.0\d+ to 0\.66"):
         margem.compose("markov", learner="zero-margin").fit([ring(200)], [{"clustering": 0.9}])

@@ -34,9 +34,11 @@ class Aim:
     """The edge count, then any second statistic."""
     slack: Floats
     """How far from each a draw may be and still hit."""
-    gain: Floats
-    """Maps the errors to a change of (p, q), in units of the pairs that may change."""
     start: Floats
+    slope: float = 0.0
+    """The second statistic's change with p, along the line of the wanted edge count."""
+    ends: tuple[float, float] = (0.0, 1.0)
+    """The least and greatest p on that line."""
 
 
 @attrs.define(eq=False)
@@ -95,8 +97,17 @@ class GraphStatistics(margem.FeatureMap):
     def difference(self, task: margem.Task, example: Any, output: Graph, sign: float) -> Sparse:
         aim = self._aim(example)
         errors = aim.wanted - self.measure(output)
-        hit = (abs(errors) <= aim.slack).all()
-        return sparse.from_dense(np.zeros(2) if hit else aim.gain @ errors)
+        if (abs(errors) <= aim.slack).all():
+            return sparse.indicator([])
+        if not self.second:
+            return sparse.from_dense(errors[0] * np.array([1.0, -1.0]))
+        chain = example.input.chain
+        before = chain.movable(example.input.graph.codes)
+        # Stop at the line's ends: q must not follow a change that p's bounds would undo.
+        kept = len(np.intersect1d(before, output.codes, assume_unique=True)) / len(before)
+        more_p = np.clip(kept + errors[1] / aim.slope, *aim.ends) - kept
+        more_q = (more_p * len(before) - errors[0]) / (chain.size - len(before))
+        return sparse.from_dense(chain.size * np.array([more_p, more_q]))
 
     def measure(self, graph: Graph) -> Floats:
         """Return a graph's edge count, and its second statistic if there is one."""
@@ -148,27 +159,25 @@ class GraphStatistics(margem.FeatureMap):
             )
         exact = edges <= _LARGEST_EXACT and not self.second
         slack = [0.0 if exact else np.sqrt(edges * (1 - edges / size))]
-        gain, start = np.array([[1.0], [-1.0]]), np.array([edges / size, 1 - edges / size])
+        start, slope, ends = np.array([edges / size, 1 - edges / size]), 0.0, (0.0, 1.0)
         if self.second:
             if not (present and missing):
                 raise InputError(
                     f"to match {self.second}, start from a graph neither empty nor full"
                 )
-            p, slope, deviation = self._along_line(x, present, edges, wanted[1])
+            ends = max(0, (edges - missing) / present), min(1, edges / present)
+            p, slope, deviation = self._along_line(x, present, edges, ends, wanted[1])
             slack.append(deviation)
-            gain = size * np.array([[0, 1 / slope], [-1 / missing, present / missing / slope]])
             start = np.array([p, 1 - (edges - p * present) / missing])
         allowed = np.array(slack) if self.tolerance is None else self.tolerance * abs(wanted)
-        return Aim(wanted, allowed + 1e-12, gain, start)
+        return Aim(wanted, allowed + 1e-12, start, slope, ends)
 
     def _along_line(
-        self, x: Start, present: int, edges: float, wanted: float
+        self, x: Start, present: int, edges: float, ends: tuple[float, float], wanted: float
     ) -> tuple[float, float, float]:
         """Return the p that gives the second statistic, with its slope and deviation there."""
         missing, random = x.chain.size - present, np.random.default_rng(0)
-        line = np.linspace(
-            max(0, (edges - missing) / present), min(1, edges / present), _LINE_POINTS
-        )
+        line = np.linspace(*ends, _LINE_POINTS)
         draws = np.array(
             [
                 self._second(x.chain.step(x.graph, p, 1 - (edges - p * present) / missing, random))
