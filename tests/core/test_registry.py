@@ -87,3 +87,14 @@ def test_help_loads_no_numpy():
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "Commands:" in out
     assert out.endswith("False\n")
+
+
+def test_an_offer_of_the_wrong_type_is_a_reported_problem():
+    class Odd:
+        @margem.hookimpl
+        def margem_kernels(self):
+            return {"odd": len}
+
+    (registry := margem.Registry()).register(Odd())
+    assert registry.usable("kernel") == {}
+    assert "must be a subclass of margem.Kernel" in registry.problems()[0]

@@ -34,6 +34,9 @@ BASES: dict[str, type[Component]] = {
 _SCIKIT_LEARN_NAMES = {
     "random_state": "seed",
     "max_iter": "max_passes",
+    "max_iterations": "max_passes",
+    "min_freq": "min_count",
+    "algorithm": "learner",
     "eta0": "rate",
     "n_jobs": "threads",
 }
@@ -87,7 +90,7 @@ class Composition:
         """Apply those of the settings that are run options, and say whether all were."""
         named = {keyword.removeprefix("run__"): value for keyword, value in settings.items()}
         own = {name: named[name] for name in component.rules(self.run) if name in named}
-        run = attrs.evolve(self.run, **own)
+        run = RunOptions(**component.values(self.run, "setting") | own)
         component.check_settings(run, self.label("run"))
         self.run = run
         if self.lift:
@@ -253,9 +256,7 @@ def _alternatives(registry: Registry, composition: Composition) -> str:
         names = [
             name
             for name, found in registry.usable(kind).items()
-            if isinstance(found, type)
-            and issubclass(found, BASES[kind])
-            and works(**{kind: found(**composition.task.presets.get(name, {}))})
+            if works(**{kind: found(**composition.task.presets.get(name, {}))})
         ]
         if names:
             options.append(f"{kind} {', '.join(names)}")

@@ -56,17 +56,21 @@ class Registry:
         A plugin that fails to load is logged and listed in `broken`; the others still work.
         """
         registry = cls(blocked)
+        unmatched = set(registry.blocked)
         for point in sorted(metadata.entry_points(group="margem"), key=lambda p: (p.name, p.value)):
             details = point.dist and point.dist.metadata
             package = (details["Name"], details["Version"]) if details else ()
             plugin = Plugin(point.name, *package)
             if registry._is_blocked(plugin):
+                unmatched -= {plugin.name, plugin.package}
                 continue
             try:
                 registry._add(plugin, point.load())
             except (Exception, SystemExit) as error:
                 registry.broken[plugin] = f"{type(error).__name__}: {error}"
                 log.warning("%s is broken and was left out: %s", plugin, registry.broken[plugin])
+        for name in sorted(unmatched):
+            log.info("no installed plugin or package is called %r, so none was blocked", name)
         return registry
 
     def register(self, implementation: object, name: str | None = None) -> None:
@@ -99,10 +103,8 @@ class Registry:
     def get(self, kind: str, name: str) -> Any:
         """Return the class registered under a name, importing it if need be."""
         plugin, target = self._entry(kind, name)
-        if not isinstance(target, str):
-            return target
         try:
-            return _resolve(target)
+            return _checked(kind, _resolve(target) if isinstance(target, str) else target)
         except (Exception, SystemExit) as error:
             raise PluginError(
                 f"{kind} {name!r} of {plugin} is broken: {type(error).__name__}: {error}"
@@ -171,6 +173,19 @@ class Registry:
         self.plugins.append(plugin)
         for kind, name, target in offers:
             self._entries[kind].setdefault(name, []).append(Entry(plugin, target))
+
+
+def _checked(kind: str, found: Any) -> Any:
+    if kind == "command":
+        fits, wanted = hasattr(found, "make_context"), "a click.Command"
+    else:
+        from margem.composition import BASES
+
+        fits = isinstance(found, type) and issubclass(found, BASES[kind])
+        wanted = f"a subclass of margem.{BASES[kind].__name__}"
+    if not fits:
+        raise TypeError(f"it must be {wanted}, not {found!r}")
+    return found
 
 
 def _call_hooks(implementation: object) -> list[tuple[str, str, Any]]:

@@ -105,7 +105,9 @@ def _conclude(composition: Composition, progress: Progress, cut_short: bool) -> 
         for name in best["report"].keys() - {"reason", "passes"}:
             setattr(report, name, best["report"][name])
         report.details["best_pass"] = best["report"]["passes"]
-    elif "certified" in composition.capabilities and not report.converged:
+    elif "certified" in composition.capabilities and not (
+        report.converged or report.reason == INTERRUPTED
+    ):
         gap = "" if report.gap is None else f", with a duality gap of {report.gap:.2g}"
         message = f"{composition.label('learner')} did not converge: {report.reason}{gap}"
         warnings.warn(message, ConvergenceWarning, stacklevel=5)

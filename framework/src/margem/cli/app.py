@@ -16,9 +16,7 @@ from margem.registry import Registry
 
 class _Group(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
-        offered = _registry(context).usable("command")
-        added = [name for name, found in offered.items() if isinstance(found, click.Command)]
-        return list(dict.fromkeys([*self.commands, *added]))
+        return list({**self.commands, **_registry(context).usable("command")})
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name in self.commands or name not in _registry(context).names("command"):
@@ -81,8 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def _explain(error: Exception) -> str:
     if isinstance(error, MargemError):
         return str(error)
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return "out of memory; use less data or a coarser map"
     return f"{type(error).__name__}: {error} (margem --debug shows where)"

@@ -30,7 +30,7 @@ def predict(
     as_json: bool,
     **run_options: Any,
 ) -> None:
-    """Apply a model to files, and write its answers in the format given."""
+    """Write a model's answers for files, in their own format."""
     options.check_outputs([output, picture], [model_path, *paths])
     model = models.open_model(registry, model_path, **run_options)
     with progress("predicting"):
@@ -87,7 +87,7 @@ def inspect(registry: Registry, model_path: Path, as_json: bool) -> None:
 @options.json_option
 @click.pass_obj
 def plugins(registry: Registry, name: str | None, as_json: bool) -> None:
-    """List the plugins and their components, or the settings of the one called NAME."""
+    """List the components, or the settings of the one called NAME."""
     show(catalogue.details(registry, name) if name else catalogue.overview(registry), as_json)
 
 
