@@ -25,8 +25,8 @@ from tests.benchmarks.harness import DATA, MARGEM, Row, command, duration, timed
 
 OCR = DATA / "sequences" / "ocr_letters.npz"
 TEST_FOLD = 1
-BEST_C = 0.3
-"""The best of 0.03, 0.1, 0.3 and 1 when training on folds 2 to 9 and scoring on fold 0."""
+BEST_C = 1.0
+"""The best of 0.03, 0.1, 0.3 and 1 in three-way cross-validation on the training folds."""
 RACE_C = 0.1
 """Both solvers need more passes at a larger C, and pystruct's would take too long."""
 
@@ -36,7 +36,9 @@ def job_ocr():
     seconds, model = timed(lambda: _fit_letters(train, BEST_C, 0.01), repeats=1)
     accuracy = model.score(*test)
     measured = f"**{accuracy:.2%}** in {duration(seconds)}, gap {model.report_.gap:.2%}"
-    yield Row(f"OCR, linear, nine folds, C={BEST_C}", measured, "86.6%", accuracy >= 0.866)
+    yield Row(
+        f"OCR by structured-smo, nine folds, C={BEST_C:g}", measured, "86.6%", accuracy >= 0.866
+    )
     yield _against_pystruct(0.1)
 
 

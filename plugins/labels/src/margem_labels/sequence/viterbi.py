@@ -88,17 +88,22 @@ def _forward(scores: Floats, barriers: Floats, cuts: Ints, length: int) -> tuple
     if len(scores) != length * edge + side * side:
         raise ValueError("the scores do not fit the sentence")
     links = np.empty((side, padded))
-    for a in range(side):
-        row = scores[length * edge + a * side :]
-        store(links, (a + 1) * padded - WIDTH, spread(0.0))
-        for b in range(side):
-            links[a, b] = row[b] + barriers[a, b]
+    _lay_links(scores[length * edge :], barriers, links)
     best, begin = np.empty((length, padded)), 0
     for number in range(len(cuts) + 1):
         end = cuts[number] if number < len(cuts) else length
         _sweep(scores[begin * edge :], links, best[begin:end])
         begin = end
     return best, links
+
+
+@compiled(inner=True)
+def _lay_links(scores: Floats, barriers: Floats, links: Floats) -> None:
+    side = np.uint64(len(barriers))
+    for a in range(side):
+        store(links, (np.int64(a) + 1) * links.shape[1] - WIDTH, spread(0.0))
+        for b in range(side):
+            links[a, b] = scores[a * side + b] + barriers[a, b]
 
 
 @compiled(inner=True)
@@ -121,9 +126,9 @@ def _sweep(scores: Floats, links: Floats, best: Floats) -> None:
 def _trace(best: Floats, links: Floats, tags: Ints, place: int, following: int) -> bool:
     """Fill in the best tags before `place`, which has the tag `following`, if there are any."""
     for t in range(place - 1, -1, -1):
-        top, choice = -np.inf, 0
+        top, choice, own, later = -np.inf, 0, best[t], np.uint64(following)
         for tag in range(len(links) - 1):
-            total = best[t, tag] + links[tag, following]
+            total = own[tag] + links[tag, later]
             choice = tag if total > top else choice
             top = total if total > top else top
         if not -np.inf < top < np.inf:
