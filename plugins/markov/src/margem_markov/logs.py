@@ -1,6 +1,8 @@
 """Read edge lists and contact logs, and write them."""
 
+import functools
 import logging
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -8,7 +10,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from margem import Floats, InputError, Ints, files, limits, tables
+from margem import Floats, InputError, Ints, Threads, files, limits, tables
 from margem.tables import Table
 from margem_markov import columns, times
 from margem_markov.graph import Graph, Pairs
@@ -60,14 +62,17 @@ def read_log(
     ends = columns.nodes(table, (clock, until))
     unused = [name for name in table.names if name not in (*ends, clock, until)]
     _refuse_removals(table, unused)
-    names, sources, targets = _nodes(table, *ends)
+    jobs = (
+        functools.partial(_nodes, table, *ends),
+        functools.partial(times.windows, table, clock, until, window, start, end, time_format),
+    )
+    (names, sources, targets), cut = Threads().each(operator.call, jobs)
     members = _read_groups(groups, names) if groups else _roles(table, ends, unused)
     names = list(dict.fromkeys([*names, *map(str, nodes), *(members or ())]))
     pairs = _pairs(names, sources, targets, directed, self_loops)
     if unused or not table.has_header:
         log.info("%s: the time is column %s, and the nodes are %s and %s", path, clock, *ends)
-    cut = times.windows(table, clock, until, window, start, end, time_format)
-    del table  # Its text is most of the memory.
+    del table, jobs  # The text is most of the memory.
     limits.check(cut.final + 1, limits.STEPS, f"time steps in {path}", "Use a longer window.")
     codes, steps = _contacts(pairs.codes(sources, targets), cut.first, cut.last, cut.final)
     history = History.from_contacts(pairs, codes, steps, int(cut.final) + 1)
@@ -131,7 +136,7 @@ def _counted_nodes(ends: pl.DataFrame) -> tuple[list[str], Ints, Ints] | None:
     whole = ends.select(pl.all().cast(pl.UInt32, strict=False))
     if any(side.has_nulls() for side in whole):
         return None
-    sides = [side.to_numpy() for side in whole]
+    sides: list[Any] = [side.to_numpy() for side in whole]
     if (size := int(max(side.max() for side in sides)) + 1) > 4 * len(ends):
         return None
     counts = np.zeros(size, np.int64)
@@ -140,11 +145,13 @@ def _counted_nodes(ends: pl.DataFrame) -> tuple[list[str], Ints, Ints] | None:
             counts += np.bincount(side[first : first + block], minlength=size)
     used = np.flatnonzero(counts)
     names = pl.Series(used).cast(pl.String)
-    written = sum(side.str.len_bytes().cast(pl.Int64).sum() for side in ends)
+    written = sum(ends.select(pl.all().str.len_bytes().sum()).row(0))
     if written != counts[used] @ names.str.len_bytes().to_numpy():
         return None  # 007 is not 7.
-    places: Any = np.cumsum(counts > 0, dtype=np.int32) - 1
-    return names.to_list(), places[sides[0]], places[sides[1]]
+    if len(used) < size:
+        places = np.cumsum(counts > 0, dtype=np.int32) - 1
+        sides = [places[side] for side in sides]
+    return names.to_list(), sides[0], sides[1]
 
 
 def _pairs(
