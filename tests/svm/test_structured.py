@@ -302,6 +302,15 @@ def test_a_large_hard_margin_is_found_or_refused(monkeypatch):
         pick(learner="max-margin").fit(*examples(30, noise=3))
 
 
+def test_a_large_program_that_stays_unseparated_stops_and_says_so(monkeypatch):
+    monkeypatch.setattr(master, "LARGE", 0)
+    monkeypatch.setattr(master, "_SWEEP_ROUNDS", 2)
+    monkeypatch.setattr(master, "narrow", lambda *sizes: False)
+    monkeypatch.setattr(dual_form, "_HARD_ROWS", 1)
+    with pytest.warns(margem.ConvergenceWarning, match="do not seem separable"):
+        assert pick(learner="max-margin").fit(*examples(30, noise=3)).report_.passes < 6
+
+
 def test_pinned_weights_that_suffice_have_an_infinite_margin():
     X, y = examples(noise=0, truth=(0.0, 1.0))
     model = pick(learner="max-margin", pinned={1: 2.0}).fit(X, y)

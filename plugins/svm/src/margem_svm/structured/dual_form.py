@@ -25,9 +25,18 @@ _CLIPPED_CURVATURE = 1e-4
 
 
 def solve(
-    problem: Problem, cuts: Cuts, box: Box, scaled: bool, tol: float, products: Floats | None
+    problem: Problem,
+    cuts: Cuts,
+    box: Box,
+    scaled: bool,
+    tol: float,
+    products: Floats | None,
+    rounds: int,
 ) -> tuple[Floats, Floats]:
-    """Return the weights and the multipliers, going on from those of the cuts."""
+    """Return the weights and the multipliers, going on from those of the cuts.
+
+    `rounds`, unless it is 0, is the most working sets to solve.
+    """
     multipliers, scale, last = cuts.multipliers.copy(), 0.0, cuts.rows.shape[1] - 1
     offsets = cuts.rows[:, last].toarray().ravel() if scaled else np.zeros(len(multipliers))
     if scaled:
@@ -36,7 +45,7 @@ def solve(
     room = _SOFT_ROWS if np.isfinite(cuts.budgets).any() else _HARD_ROWS
     room = len(multipliers) if products is not None else room
     raw = cuts.rows.T @ multipliers
-    for number in range(30 + 5 * len(multipliers) // room):
+    for number in range(rounds or 30 + 5 * len(multipliers) // room):
         problem.count_calls(0)
         weights = box.clip(raw)
         shortfalls = cuts.shortfalls(weights)

@@ -17,6 +17,7 @@ LARGE = 300
 
 _SWEEP_WORK = 50_000_000
 _SWEEP_ROUNDS = 20
+_LARGE_ROUNDS = 2
 _FEW_WEIGHTS = 100
 _FEW_BOUNDED = 1000
 _NEWTON_WORK = 1e10
@@ -42,7 +43,7 @@ def solve(
     if not count:
         return box.clip(np.zeros(size)), cuts
     weights = None
-    if min(count, size) > LARGE and products is None and not scaled:
+    if large(cuts, scaled) and products is None:
         cuts = cuts._replace(multipliers=cuts.multipliers.copy())
         weights, multipliers = _swept(problem, cuts, box, tol), cuts.multipliers
     if weights is None:
@@ -51,6 +52,11 @@ def solve(
     totals = np.add.reduceat(multipliers, cuts.starts[:-1]).repeat(np.diff(cuts.starts))
     multipliers /= np.maximum(totals / cuts.budgets, 1)
     return weights, cuts._replace(multipliers=multipliers).aged(min(tol / 10, 1e-3))
+
+
+def large(cuts: Cuts, scaled: bool) -> bool:
+    """Say whether a program gets pairwise steps first, and so may be left short of solved."""
+    return min(cuts.rows.shape) > LARGE and not scaled
 
 
 def narrow(rows: int, weights: int, bounded: bool = False) -> bool:
@@ -76,7 +82,8 @@ def _by_cvxopt(
             # With slack a solution exists, so rounding was at fault. The dual is the same program.
             if np.isinf(cuts.budgets).all():
                 raise
-    return dual_form.solve(problem, cuts, box, scaled, tol, products)
+    rounds = _LARGE_ROUNDS if large(cuts, scaled) and products is None else 0
+    return dual_form.solve(problem, cuts, box, scaled, tol, products, rounds)
 
 
 def _swept(problem: Problem, cuts: Cuts, box: Box, tol: float) -> Floats | None:

@@ -36,6 +36,7 @@ from margem_svm.structured.objective import weighted
 
 _NEW_ROWS = 500
 _IDLE_PASSES = 5
+_STUCK_PASSES = 3
 _ADVICE = "Allow slack with the learner 'cutting-plane' or 'structured-smo', or add features."
 
 
@@ -54,6 +55,8 @@ class MaxMargin(Learner):
     cuts: Any = working()
     """The fields of the rivals' and the constraints' cuts, with a column for s if it is used."""
     lower: float = working(0.0)
+    stuck: int = working(0)
+    """For how many passes in a row the rivals already met could not be separated."""
     closeness: float = working(0.0)
     """The relative gap to which the program is worth solving, given the latest true one."""
 
@@ -74,6 +77,7 @@ class MaxMargin(Learner):
         except qp.QPError:
             _refuse_if_infeasible(self.cuts, box)
             raise
+        self.stuck = self.stuck + 1 if self._unseparated(point, scaled) else 0
         before, report.margin, report.objective, report.gap = self.lower, None, None, None
         self.lower = _scaled_dual(self.cuts, box, point[-1]) if scaled else self.cuts.dual(box)
         self.weights = problem.feasible(self._unscaled(point) if scaled else point)
@@ -81,8 +85,19 @@ class MaxMargin(Learner):
         self._certify(problem, report, found)
         if not (self._add(found, point) or report.converged or self.lower > before):
             report.reason = "rounding keeps the program from being solved more closely"
-        large = min(self.cuts.rows.shape) > master.LARGE and not scaled
+        if self.stuck >= _STUCK_PASSES and not report.converged:
+            report.reason = f"the examples do not seem separable. {_ADVICE.removesuffix('.')}"
+        large = master.large(self.cuts, scaled)
         self.closeness = max(self.tol / 10, large * min(report.gap or 0.0, 1.0) / 30)
+
+    def _unseparated(self, point: Floats, scaled: bool) -> bool:
+        """Say whether a large program was left unsolved, with a known rival still ahead."""
+        cuts = self.cuts
+        if not master.large(cuts, scaled):
+            return False
+        shortfalls = cuts.shortfalls(point)
+        unsolved = cuts.gaps(cuts.multipliers, shortfalls).sum() > self.closeness * self.lower
+        return bool(unsolved and (shortfalls >= cuts.floors)[cuts.floors > 0].any())
 
     def _program(self, problem: Problem) -> tuple[Constraints | None, int]:
         """Return the constraints on the program's unknowns, and the number of these."""

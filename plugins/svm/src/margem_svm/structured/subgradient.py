@@ -16,7 +16,9 @@ from margem import Floats, Ints, Problem, Report, compiled, setting, working
 from margem_svm.structured.cuts import Box
 from margem_svm.structured.objective import SoftMargin, weighted
 
-_MOST_STEPS = 32
+_FEWEST_STEPS, _MOST_STEPS = 4, 32
+_WEIGHTS_AN_EXAMPLE = 10_000
+"""A step moves every weight. Moving this many takes about as long as one call of the oracle."""
 
 
 class Subgradient(SoftMargin):
@@ -26,7 +28,7 @@ class Subgradient(SoftMargin):
     rate: float = setting(1.0, "A factor on the step sizes.", above=0)
     average: bool = setting(True, "Return the mean of the iterates, not the last.")
     batch_size: int | None = setting(
-        None, f"Examples for each step. None makes {_MOST_STEPS} steps a pass.", low=1, kind=int
+        None, "Examples for each step. None makes 4 to 32 steps a pass.", low=1, kind=int
     )
 
     origin: Floats = working()
@@ -43,7 +45,9 @@ class Subgradient(SoftMargin):
 
     def step(self, problem: Problem, report: Report) -> None:
         numbers = problem.random(report.passes).permutation(weighted(problem))
-        size = self.batch_size or math.ceil(len(numbers) / _MOST_STEPS)
+        affordable = _WEIGHTS_AN_EXAMPLE * len(numbers) // max(problem.size, 1)
+        count = min(max(affordable, _FEWEST_STEPS), _MOST_STEPS)
+        size = self.batch_size or math.ceil(len(numbers) / count)
         batches = np.array_split(numbers, math.ceil(len(numbers) / size))
         self.least_reach = self.least_reach or self._first_reach(problem, numbers[:256])
         report.objective, steps, mistakes = None, np.empty(problem.size), 0
