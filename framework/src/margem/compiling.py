@@ -40,19 +40,13 @@ class _ForgivingCache(FunctionCache):
 def compiled(function: Function, /) -> Function: ...
 @overload
 def compiled(
-    *,
-    reorder: bool = ...,
-    inline: bool = ...,
-    lean: bool = ...,
-    borrows: bool = ...,
-    inner: bool = ...,
+    *, reorder: bool = ..., lean: bool = ..., borrows: bool = ..., inner: bool = ...
 ) -> Callable[[Function], Function]: ...
 def compiled(
     function: Any = None,
     /,
     *,
     reorder: bool = False,
-    inline: bool = False,
     lean: bool = False,
     borrows: bool = False,
     inner: bool = False,
@@ -60,7 +54,7 @@ def compiled(
     """Compile a serial loop with numba: cached on disk, and free of the interpreter lock.
 
     - `reorder` lets sums vectorise.
-    - `inline` has numba copy the function into its callers; `lean` has LLVM do so.
+    - `lean` has LLVM copy the function into its callers.
     - `borrows` is for a function that makes no array, and so need not count references.
     - `inner` is the same for one that only compiled code calls, which compiles sooner.
 
@@ -73,7 +67,6 @@ def compiled(
             nogil=True,
             error_model="numpy",
             fastmath=_REORDER if reorder else False,
-            inline="always" if inline else "never",
             forceinline=lean,
             no_cfunc_wrapper=True,
             no_cpython_wrapper=inner,

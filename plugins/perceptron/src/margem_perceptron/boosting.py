@@ -29,7 +29,7 @@ class Boosting(Perturbed):
     refuses = {"kernel"}
 
     depth: int = setting(4, "The depth of each tree.", low=1, high=20)
-    shrinkage: float = setting(0.2, "The size of the first trees' steps.", above=0)
+    shrinkage: float = setting(0.4, "The size of the first trees' steps.", above=0)
 
     trees: list[Any] = learned()
 

@@ -13,8 +13,9 @@ explain, pulls no harder than a small one. Swapping yᵢ and ŷᵢ leaves that f
 still averages zero at the true weights.
 
 The right σ makes perturbed outputs score as badly as true ones do, so that the leads
-w·(f(yᵢ) - f(ŷᵢ)) cancel. Weights fit the examples that they were trained on too well to show it
-alone, and a handful of held-out examples is too few; σ is fitted on a mix of both.
+w·(f(yᵢ) - f(ŷᵢ)) cancel. They are squared, keeping their signs, so that the noise covers the worse
+examples too. Weights fit the examples that they were trained on too well to show it alone, and a
+handful of held-out examples is too few; σ is fitted on a mix of both.
 """
 
 import math
@@ -107,8 +108,8 @@ class Perturbed(margem.Learner):
         """Take one step, and return the number of outputs that were not the true ones."""
         gradient, mistakes = np.zeros(problem.size), 0
         share = 1 / (len(numbers) * problem.example_weights.mean())
-        for difference, count in self._map(problem, _summed, self.current, numbers):
-            sparse.add(gradient, *difference, share)
+        for (index, value), count in self._map(problem, _summed, self.current, numbers):
+            sparse.add(gradient, index, value, share)
             mistakes += count
         self.steps += 1
         self.squares *= 1 - _SQUARES_POWER / (self.steps + _SQUARES_POWER)
@@ -132,7 +133,7 @@ class Perturbed(margem.Learner):
     def _fit_sigma(self, problem: Problem, numbers: Ints) -> None:
         """Lower σ if true outputs lead the perturbed ones, and raise it if they trail."""
         lead, spread = np.sum(self._map(problem, _leads, self.weights, numbers), axis=0)
-        if spread > 1e-9:
+        if spread > 1e-18:
             sigma = self.sigma_ * math.exp(-_SIGMA_RATE * lead / spread)
             self.sigma_ = min(max(sigma, _LEAST_SIGMA), _LARGEST_SIGMA)
 
@@ -184,14 +185,14 @@ def _summed(
     found, robust = [], "positive-costs" in problem.capabilities
     for (index, value), lead, share in _differences(problem, chunk, weights, sigma, step):
         found.append((index, value * (share / (1 + robust * abs(lead) / _DETOUR))))
-    index, value = zip(sparse.indicator([]), *found, strict=True)
-    return sparse.merged(np.concatenate(index), np.concatenate(value)), len(found)
+    indices, values = zip(sparse.indicator([]), *found, strict=True)
+    return sparse.merged(np.concatenate(indices), np.concatenate(values)), len(found)
 
 
 def _leads(
     problem: Problem, chunk: Ints, weights: Floats, sigma: float, step: int
 ) -> tuple[float, float]:
-    """Return the sum of the true outputs' leads, and of their sizes."""
+    """Return the sum of the true outputs' squared leads, with their signs and without."""
     found = _differences(problem, chunk, weights, sigma, step, 0)
-    leads = [lead * share for _, lead, share in found]
+    leads = [share * lead * abs(lead) for _, lead, share in found]
     return sum(leads), sum(map(abs, leads))

@@ -29,7 +29,7 @@ def _interpolate(knots: Floats, step: float, top: float, left: float, field: Flo
             field[row, column] = near * bands[knot, column] + far * bands[knot + 1, column]
 
 
-@margem.compiled(inline=True)
+@margem.compiled(lean=True)
 def _blend(place: float) -> tuple[int, float, float]:
     angle = (place - int(place)) * np.pi / 2
     return int(place), np.cos(angle), np.sin(angle)

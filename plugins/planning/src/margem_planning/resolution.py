@@ -18,7 +18,7 @@ from margem_planning.views import Frame, Leg, View
 _BLOCKS = 20_000
 _WINDOW = 40_000
 _SMALL_MAP = 2**16
-_ALL_BLOCKS = 3_000_000
+_ALL_BLOCKS = 6_400_000
 _MARGIN = 0.3
 _LOST_DETAIL = 0.15
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -41,7 +41,7 @@ def choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[
 
 def training_legs(grid: Grid, cell: int, routes: Sequence[Ints], total: int) -> list[tuple]:
     """Return a trip and its route for each route on a grid, of `total` routes on all maps."""
-    whole, most = Frame.whole(grid, cell), max(_WINDOW, min(_ALL_BLOCKS // total, 4 * _WINDOW))
+    whole, most = Frame.whole(grid, cell), max(_WINDOW, min(_ALL_BLOCKS // total, 8 * _WINDOW))
     if whole.size <= _SMALL_MAP and cell == 1:
         return [(Trip(grid, route[0], route[-1]), route) for route in routes]
     if whole.size <= max(most, 2 * _SMALL_MAP):
