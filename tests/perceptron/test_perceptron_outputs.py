@@ -223,3 +223,13 @@ def test_zero_margin_stops_when_a_deterministic_oracle_hits():
     model = chain(Expectation()).fit([10], [50])
     assert model.report_.converged
     assert model.predict([10]) == [50]
+
+
+@pytest.mark.parametrize("settings", [{}, {"pinned": {0: 2.0}}])
+def test_partial_fit_nears_the_largest_margin(settings):
+    X, y = choices(120)
+    whole, model = (make("incremental-margin", **settings) for _ in range(2))
+    for start in [*range(0, 120, 30)] * 2:
+        model.partial_fit(X[start : start + 30], y[start : start + 30])
+    lengths = [np.linalg.norm(each.coef_) for each in (model, whole.fit(X, y))]
+    assert_allclose(model.coef_ / lengths[0], whole.coef_ / lengths[1], atol=1e-3)

@@ -217,13 +217,37 @@ def test_partial_fit_is_one_pass(settings):
     assert_allclose(model.decision_function(X), whole.decision_function(X), atol=1e-9)
 
 
-@pytest.mark.parametrize("learner", ["perceptron", "delta-rule"])
+@pytest.mark.parametrize("learner", ["perceptron", "delta-rule", "incremental-margin"])
 def test_partial_fit_one_unscaled_row_at_a_time(learner):
     X, y = blobs(300)
     X, model = X * [1000, 1, 0.01, 1] + 50, make(learner)
     for row, label in zip(X, y, strict=True):
         model.partial_fit([row], [label], classes=[0, 1])
     assert model.score(X, y) > 0.85
+
+
+@pytest.mark.parametrize("settings", [{}, {"kernel": "rbf", "gamma": 0.1}])
+@pytest.mark.parametrize("learner", ["fixed-margin", "incremental-margin"])
+def test_partial_fit_keeps_the_margin_of_earlier_batches(learner, settings, tmp_path):
+    X, y = blobs(900)
+    widest = make("incremental-margin", **settings).fit(X, y).report_.margin
+    wanted = {"margin": 0.8 * widest} if learner == "fixed-margin" else {}
+    model = make(learner, **settings, **wanted)
+    for start in range(0, 900, 150):
+        model.partial_fit(X[start : start + 150], y[start : start + 150])
+    assert model.score(X, y) == 1
+    assert wanted.get("margin", 0.999 * widest) <= model.report_.margin <= 1.001 * widest
+    model.save(tmp_path / "model")
+    with pytest.raises(margem.CompositionError, match="earlier examples"):
+        margem.load(tmp_path / "model").partial_fit(X, y)
+
+
+def test_partial_fit_of_noisy_rows_goes_on_as_the_perceptron():
+    (X, y), model = blobs(1200, 3, noise=0.5), make("incremental-margin")
+    for start in range(0, 1200, 100):
+        model.partial_fit(X[start : start + 100], y[start : start + 100])
+    assert not model.report_.separated
+    assert model.score(X, y) > make().fit(X, y).score(X, y) - 0.03
 
 
 @pytest.mark.parametrize("kernel", [None, "linear"])

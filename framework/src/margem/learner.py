@@ -61,9 +61,10 @@ class Learner(Component):
         self.weights = problem.feasible(self.weights)
 
     def proceed(self, problem: "Problem") -> None:
-        """Prepare to go on with more examples, for `partial_fit`; such a learner gives "online".
+        """Prepare for a batch of `partial_fit`, in place of `start`; the learner gives "online".
 
-        Working fields are as the last call left them, or at their defaults in a loaded model.
+        Fields are as the last call left them. In a loaded model the working ones are at their
+        defaults, and in a new model all are.
         """
         self.start(problem)
 

@@ -97,7 +97,7 @@ class Model(Estimator):
         if self._altered:
             fitting.carry_over(self.composition_, composition)
         problem = fitting.training_problem(composition, data, sample_weight, fresh, classes)
-        (composition.learner.start if fresh else composition.learner.proceed)(problem)
+        composition.learner.proceed(problem)
         return self._train(composition, problem, data.layout if fresh else self.layout_, None, 1)
 
     def _train(self, composition: Composition, problem: Problem, layout: Any, *until: Any) -> Self:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margem import CompositionError, Floats, Learner, Problem, learned, setting, working
+from margem import CompositionError, Floats, Learner, Problem, Samples, learned, setting, working
 from margem_perceptron.dual import Dual, Expansion, support
 from margem_perceptron.form import Form, State
 from margem_perceptron.outputs import Outputs
@@ -60,6 +60,9 @@ class Corrector(Learner):
             raise CompositionError("the dual form has no weights to constrain; leave out one")
         return bool(problem.kernel) or ("constraints" not in able and _is_table(problem))
 
+    def samples(self, problem: Problem) -> Samples:
+        return problem.samples
+
     def joint(self) -> bool:
         return False
 
@@ -93,11 +96,13 @@ class Corrector(Learner):
         if not on_rows:
             return self.through_oracle(problem)
         if not problem.kernel:
-            primal = Primal(problem, self.joint(), self.shuffle)
+            primal = Primal(problem, self.samples(problem), self.joint(), self.shuffle)
             self.sample = primal.rescale(self.sample) if rescale else None
             return primal
         old = self.expansion and Expansion(*self.expansion)
-        dual = Dual(problem, self.joint(), self.shuffle, self.cache_size, old)
+        dual = Dual(
+            problem, self.samples(problem), self.joint(), self.shuffle, self.cache_size, old
+        )
         if rescale:
             dual.rescale()
         return dual

@@ -32,7 +32,7 @@ def widest(
     many bind.
     """
     leads, _ = system.leads(vector)
-    places, margin = _tightest(system, leads), math.inf
+    places, margin = tightest(system, leads, _FIRST_ROWS), math.inf
     for _ in range(100):
         problem.count_calls(0)
         if len(places) > _MOST_ROWS or (found := _solve(system, system.order[places])) is None:
@@ -95,11 +95,11 @@ def _shortening(system: System, slack: Floats, length: float) -> float:
     return min(1.0, max(2 * factors.max(initial=0.0), least / (length or 1.0)))
 
 
-def _tightest(system: System, leads: Floats) -> Ints:
+def tightest(system: System, leads: Floats, count: int) -> Ints:
     """Take some rows of each kind: either class, or both rivals and constraints."""
     kinds = (system.signs if system.biased else system.shares)[system.order] > 0
     ranked = leads.argsort(kind="stable")
-    return np.concatenate([ranked[kinds[ranked] == kind][:_FIRST_ROWS] for kind in (True, False)])
+    return np.concatenate([ranked[kinds[ranked] == kind][:count] for kind in (True, False)])
 
 
 def _solve(system: System, numbers: Ints) -> tuple[Floats, float, np.ndarray] | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margem import CompositionError, Floats, Ints, Matrix, Problem
+from margem import CompositionError, Floats, Ints, Matrix, Problem, Samples
 from margem_perceptron import loops, scaling
 from margem_perceptron.form import State
 from margem_perceptron.rows import Labelled, stacked
@@ -30,9 +30,15 @@ class Dual(Labelled):
     """Coefficients on the rows. Those of an earlier fit come last, and are not visited."""
 
     def __init__(
-        self, problem: Problem, joint: bool, shuffle: bool, megabytes: float, old: Expansion | None
+        self,
+        problem: Problem,
+        samples: Samples,
+        joint: bool,
+        shuffle: bool,
+        megabytes: float,
+        old: Expansion | None,
     ) -> None:
-        samples, self.old = problem.samples, old
+        self.old = old
         assert problem.kernel is not None
         self.kernel, self.numbers = problem.kernel, np.arange(len(samples.labels))
         if old is None:

@@ -4,6 +4,8 @@ A round runs the rule at a target margin, on the labelled rows or on the cached 
 measures the true margin on all the data. The target comes from three numbers: the best margin
 reached, the least that the rule failed at, and the ceiling that is proved. Until something
 separates the data, the averaged perceptron runs alongside, and it is the result if nothing does.
+
+`partial_fit` searches a batch together with the earlier rows, or rivals, that were tightest.
 """
 
 import math
@@ -12,16 +14,18 @@ from typing import Any
 
 import numpy as np
 
-from margem import CompositionError, Floats, Problem, Report, setting, sparse, working
+from margem import CompositionError, Floats, Problem, Report, Samples, setting, sparse, working
 from margem_perceptron import ceiling, outputs, scaling
 from margem_perceptron.base import MOST_PASSES
 from margem_perceptron.dual import Dual
 from margem_perceptron.outputs import Outputs
 from margem_perceptron.perceptron import Rosenblatt
+from margem_perceptron.rows import stacked
 from margem_perceptron.systems import DualSystem, System
 
 _BRIEF_WORK, _LONG_WORK = 5e6, 3e8
-_QUIET_ROUNDS = 10
+_QUIET_ROUNDS, _ROUNDS_IN_A_BATCH = 10, 30
+_KEPT_ROWS = 256
 _SOLVERS = ceiling.widest, ceiling.relaxed
 
 
@@ -29,7 +33,6 @@ class MarginSearch(Rosenblatt):
     """Each pass is one round for each unit that is not yet done."""
 
     needs = {"linear", "exact", "k-best"}
-    gives = {"dual"}
 
     tol: float = setting(
         1e-4, "Stop this close to the largest margin, relatively.", above=0, high=1
@@ -51,6 +54,10 @@ class MarginSearch(Rosenblatt):
     """The rounds since any bound moved."""
     alongside: tuple[int, bool] = working((0, False))
     """The perceptron's passes, and whether it has ended."""
+    earlier: Any = working()
+    """The tightest rows and their labels, kept for `partial_fit`."""
+    rounds: int = working(1)
+    """The most that a step makes."""
 
     def target(self, reached: float, failed: float, most: float) -> float:
         """Return the margin for the next round: double it, or bisect (§4.4 and §5.4)."""
@@ -66,20 +73,45 @@ class MarginSearch(Rosenblatt):
         raise NotImplementedError
 
     def given(self) -> Set[str]:
-        return set() if self.joint() else self.gives
+        return self.gives - ({"dual"} if self.joint() else set())
+
+    def samples(self, problem: Problem) -> Samples:
+        new = problem.samples
+        if self.earlier is None:
+            return new
+        rows, labels = stacked(new.rows, self.earlier[0]), np.append(new.labels, self.earlier[1])
+        weights = np.append(new.weights, np.ones(len(self.earlier[1])))
+        return Samples(rows, labels, new.n_classes, weights)
 
     def start(self, problem: Problem) -> None:
-        super().start(problem)
+        self._prepare(problem, np.inf)
+
+    def proceed(self, problem: Problem) -> None:
+        if self.bounds is None and (self.weights is not None or self.expansion):
+            raise CompositionError(
+                "partial_fit needs the earlier examples that fix the margin, which a model does "
+                "not keep once it is saved or its settings change; call fit"
+            )
+        reached, _, most = np.array([0, 0, np.inf]) if self.bounds is None else self.bounds.T
+        if reached.min() > 0:  # The perceptron too goes on from the best weights.
+            self.state = None
+        self._prepare(problem, most)  # More examples can only lower the ceiling.
+        self.rounds, self.quiet, self.alongside = _ROUNDS_IN_A_BATCH, 0, (0, False)
+
+    def _prepare(self, problem: Problem, most: Floats | float) -> None:
+        super().proceed(problem)
         form = self.form(problem)
         first = form.raw(self.state[0])
         if isinstance(form, Outputs):
             from margem_perceptron import rivals
 
-            first, self.cache = rivals.vector_of(problem, first)[None], tuple(sparse.stack([]))
+            first = rivals.vector_of(problem, first)[None]
+            self.cache = self.cache or tuple(sparse.stack([]))
         else:
             self.held(problem)["systems"] = self._systems(problem, form)
         self.trial, self.best = first.copy(), first.copy()
         self.bounds = np.tile([-np.inf, np.inf, np.inf], (len(first), 1))
+        self.bounds[:, 2] = most
         self.solvable = np.full(len(first), len(_SOLVERS) if self.exact else 0)
 
     def _systems(self, problem: Problem, form: Any) -> list[System]:
@@ -96,6 +128,12 @@ class MarginSearch(Rosenblatt):
         return [DualSystem(unmoved, signs) for signs in form.signs]
 
     def step(self, problem: Problem, report: Report) -> None:
+        for _ in range(self.rounds):
+            self._search(problem, report)
+            if report.converged or report.reason:
+                break
+
+    def _search(self, problem: Problem, report: Report) -> None:
         before, report.updates = self.bounds.clip(0), report.updates or 0
         reached, _, most = self.bounds.T
         if most.min() > 0:
@@ -173,7 +211,8 @@ class MarginSearch(Rosenblatt):
             vector[:] = rivals.vector_of(problem, weights)
             new = outputs.nearest(problem, weights, self.form(problem).order).differences
             self.cache = tuple(rivals.merged(problem, sparse.Rows(*self.cache), new, weights))
-            leads, length = outputs.leads(new, weights), float(np.linalg.norm(vector[:-1]))
+            leads = outputs.leads(sparse.Rows(*self.cache), weights)
+            length = float(np.linalg.norm(vector[:-1]))
         lead = leads.min(initial=math.inf)
         margin = lead / length if length else math.inf if lead > 0 else 0.0
         if margin > self.bounds[unit, 0]:
@@ -201,11 +240,24 @@ class MarginSearch(Rosenblatt):
             self._offer(problem, unit, self.trial[unit])
 
     def finish(self, problem: Problem, report: Report) -> None:
+        hopeless = self.bounds[:, 2].min() == 0
+        plain = self.cache is not None or hopeless or problem.hurried
+        self.earlier = None if plain else self._tightest(problem)
         if self.bounds[:, 0].min() <= 0:
             report.margin = None
             return super().finish(problem, report)
         weights = self.best.copy() if self.cache is None else self.best[0, :-1].copy()
         self.keep(self.form(problem), weights)
+
+    def _tightest(self, problem: Problem) -> tuple[Any, Any]:
+        """Return the rows nearest to any unit's boundary, with their labels."""
+        form, found = self.form(problem), []
+        for system, best in zip(self.held(problem)["systems"], self.best, strict=True):
+            leads = (system.signs * system.products(best)[0])[system.order]
+            count = max(_KEPT_ROWS, np.count_nonzero(best) if problem.kernel else 0)
+            found.append(system.order[ceiling.tightest(system, leads, count)])
+        numbers = np.unique(np.concatenate(found))
+        return form.rows[numbers], form.labels[numbers] + (form.classes - form.units)
 
 
 def _finite(margin: float) -> float | None:

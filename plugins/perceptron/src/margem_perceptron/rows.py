@@ -123,8 +123,8 @@ class Labelled:
 class Primal(Labelled):
     """Weights on the columns."""
 
-    def __init__(self, problem: Problem, joint: bool, shuffle: bool) -> None:
-        super().__init__(problem, problem.samples, joint, shuffle)
+    def __init__(self, problem: Problem, samples: Samples, joint: bool, shuffle: bool) -> None:
+        super().__init__(problem, samples, joint, shuffle)
         self.given = self.arrays = loops.arrays(self.rows)
         self.seen = self.rows
         # A call must be short enough for Ctrl-C and the time limit.
