@@ -254,7 +254,7 @@ class MarginSearch(Rosenblatt):
         form, found = self.form(problem), []
         for system, best in zip(self.held(problem)["systems"], self.best, strict=True):
             leads = (system.signs * system.products(best)[0])[system.order]
-            count = max(_KEPT_ROWS, np.count_nonzero(best) if problem.kernel else 0)
+            count = max(_KEPT_ROWS, int(np.count_nonzero(best)) if problem.kernel else 0)
             found.append(system.order[ceiling.tightest(system, leads, count)])
         numbers = np.unique(np.concatenate(found))
         return form.rows[numbers], form.labels[numbers] + (form.classes - form.units)
