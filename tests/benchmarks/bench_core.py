@@ -78,6 +78,7 @@ def job_limits():
         with open(folder / "map.npy", "wb") as stream:
             header = {"descr": "<f8", "fortran_order": False, "shape": (10**5, 10**5)}
             np.lib.format.write_array_header_1_0(stream, header)
+            stream.truncate(stream.tell() + 8 * 10**10)
         Image.new("1", (25_000, 25_000)).save(folder / "map.png")
         cases = {
             "a PNG of 625,000,000 cells": "train route map.png routes.csv -o m",
@@ -96,7 +97,7 @@ def job_limits():
                 capture_output=True,
                 text=True,
             )
-            refused = run.returncode == 1 and "the limit is" in run.stderr
+            refused = run.returncode == 1 and "the limit" in run.stderr
             yield Row(
                 f"Refusing {what}",
                 duration(time.perf_counter() - start),

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from margem.errors import InputError
 
 _SEPARATORS = (b"\t", b";", b",", b"|")
 _SAMPLE_ROWS, _SAMPLE_BYTES = 200, 2**18
+_BLOCK = 2**18
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _QUOTED = re.compile(rb'(?<![^\n\t;,| ])"(?:[^"]++|"")*+"')
 _COMMENT = re.compile(rb"^(?:#+|%+)(?:[ \t].*)?$")
@@ -62,22 +63,33 @@ def find_shape(content: bytes, header: bool | None) -> Shape:
 
 
 def body_of(content: bytes, shape: Shape) -> tuple[bytes, int]:
-    """Return the rows of data under a header of numbers, and the line of the first."""
-    names = shape.separator.join(b"%d" % (number + 1) for number in range(shape.width))
+    """Return the rows of data under a first row of full width, and that row's line.
+
+    A file that starts with such a row is not copied. Any other gets one in place of its top.
+    """
+    above, top = content.count(b"\n", 0, shape.start), content[: content.find(b"\n") + 1]
+    full = top.count(shape.separator) + 1 == shape.width and shape.separator != b" "
+    if above <= 1 and full and top[:1].isalnum() and b'"' not in top:
+        return _tidied(content, shape.separator), 1
+    names = shape.separator.join([b"_"] * shape.width)
     body = b"".join([names, b"\n", memoryview(content)[shape.start :]])
-    return _tidied(body, shape.separator), content.count(b"\n", 0, shape.start) + 1
+    return _tidied(body, shape.separator), above
 
 
-def split(path: object, body: bytes, first: int, shape: Shape) -> tuple[pl.DataFrame, Ints]:
+def split(path: object, body: bytes, top: int, shape: Shape) -> tuple[pl.DataFrame, Ints]:
     """Return the trimmed cells of every row that is not empty, and the line of each."""
     separator = shape.separator
-    count = body.count(b"\n") - body.endswith(b"\n")
+    count = sum(int(np.count_nonzero(codes[:_BLOCK] == 10)) for codes in _blocks(body))
+    count += not body.endswith(b"\n")
     limits.check(count * shape.width, limits.ARRAY_VALUES, f"cells in {path}", "Split the file.")
-    frame = _parse(path, body, shape, first - 1)
-    lines = np.arange(first, first + frame.height)
+    frame = _parse(path, body, shape, top)
+    frame.columns = [str(number + 1) for number in range(frame.width)]
+    lines = np.arange(top, top + frame.height)
     if frame.height != count and b'"' in body:
         breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True).fill_null(0))
         lines[1:] += frame.select(breaks).to_series().to_numpy().cumsum(dtype=np.int64)[:-1]
+    if shape.start or not top:
+        frame, lines = frame[1:], lines[1:]
     if any(mark in body for mark in {b" ", b"\t", b'"', b"'"} - {separator}) or not body.isascii():
         cells = pl.all().str.strip_chars()
         if b"'" in body:  # Undo the guard against formulas.
@@ -193,10 +205,15 @@ def _tidied(body: bytes, separator: bytes) -> bytes:
     return body
 
 
-def _has_gaps(body: bytes) -> bool:
-    """Say whether two blanks meet. NumPy sees that several times sooner than a text search."""
+def _blocks(body: bytes) -> Iterator[np.ndarray]:
+    """Yield blocks that overlap by a byte. NumPy scans them much sooner than a text search."""
     codes = np.frombuffer(body, np.uint8)
-    blanks = (codes[start : start + 2**18 + 1] <= 32 for start in range(0, len(body), 2**18))
+    return (codes[start : start + _BLOCK + 1] for start in range(0, len(body), _BLOCK))
+
+
+def _has_gaps(body: bytes) -> bool:
+    """Say whether two blanks meet."""
+    blanks = (codes <= 32 for codes in _blocks(body))
     return body.endswith(b" ") or any((blank[1:] & blank[:-1]).any() for blank in blanks)
 
 
@@ -204,7 +221,7 @@ def _parse(path: object, body: bytes, shape: Shape, skipped: int) -> pl.DataFram
     """Parse quickly. Only if that fails is the text searched, for the line to blame."""
     separator = shape.separator.decode()
     try:
-        return pl.read_csv(body, separator=separator, infer_schema=False)
+        return pl.read_csv(body, separator=separator, has_header=False, infer_schema=False)
     except pl.exceptions.PolarsError:
         masked = _masked(body)
     mark = re.escape(shape.separator)
@@ -221,6 +238,7 @@ def _parse(path: object, body: bytes, shape: Shape, skipped: int) -> pl.DataFram
         return pl.read_csv(
             body,
             separator=separator,
+            has_header=False,
             infer_schema=False,
             truncate_ragged_lines=True,
             quote_char=None if literal else '"',

@@ -144,8 +144,8 @@ def read_table(path: files.PathLike, *, header: bool | None = None) -> Table:
         shape = delimited.find_shape(content, header)
     except ValueError as error:
         raise InputError(f"{path} holds no table; give rows of separated values") from error
-    content, first = delimited.body_of(content, shape)  # Rebinding frees the first copy.
-    frame, lines = delimited.split(path, content, first, shape)
+    content, top = delimited.body_of(content, shape)  # Rebinding frees the first copy.
+    frame, lines = delimited.split(path, content, top, shape)
     if not frame.height:
         raise InputError(f"{path} has no rows of data")
     table = Table(str(path), frame, lines, shape.separator.decode(), shape.names is not None)

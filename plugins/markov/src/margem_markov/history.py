@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
+import polars as pl
 
-from margem import Ints, limits
-from margem_markov.graph import Graph, Pairs, aligned, distinct
+from margem import Ints, compiled, limits
+from margem_markov.graph import Graph, Pairs, aligned
 
 
 @attrs.frozen(eq=False)
@@ -35,9 +36,9 @@ class History:
         if len(pairs.nodes) ** 2 << bits >= 2**63:
             known, codes = np.unique(codes, return_inverse=True)
         codes <<= bits
-        codes = distinct(np.bitwise_or(codes, steps, out=codes))
-        steps = np.bitwise_and(codes, 2**bits - 1, out=steps[: len(codes)])
-        codes >>= bits
+        keys = pl.Series(np.bitwise_or(codes, steps, out=codes)).sort().to_numpy()
+        count = _unpack(keys, bits, codes, steps)
+        codes, steps = codes[:count], steps[:count]
         return cls(pairs, codes if known is None else known[codes], steps, length)
 
     @classmethod
@@ -72,8 +73,7 @@ class History:
     def stays(self) -> np.ndarray:
         """Mark the contacts whose edge is still there one step later."""
         marks = np.zeros(len(self.codes), bool)
-        gaps = np.subtract(self.steps[1:], self.steps[:-1], dtype=np.int32)
-        marks[:-1] = (self.codes[1:] == self.codes[:-1]) & (gaps == 1)
+        _mark_stays(self.codes, self.steps, marks)
         return marks
 
     def densities(self) -> np.ndarray:
@@ -83,3 +83,20 @@ class History:
     def lifetimes(self) -> Ints:
         """Return the length in steps of each unbroken run of an edge, as far as it was seen."""
         return np.diff(np.flatnonzero(~self.stays()), prepend=-1)
+
+
+@compiled(borrows=True)
+def _unpack(keys: Ints, bits: int, codes: Ints, steps: Ints) -> int:
+    """Split each distinct one of the sorted keys into its pair and step, and count them."""
+    count, latest = 0, -1
+    for key in keys:
+        if key != latest:
+            codes[count], steps[count], latest = key >> bits, key & ((1 << bits) - 1), key
+            count += 1
+    return count
+
+
+@compiled(borrows=True)
+def _mark_stays(codes: Ints, steps: Ints, marks: np.ndarray) -> None:
+    for k in range(min(len(codes), len(steps)) - 1):
+        marks[k] = (codes[k + 1] == codes[k]) & (steps[k + 1] == steps[k] + 1)
