@@ -11,9 +11,9 @@ from margem.component import Component
 from margem.executors import Threads
 
 # A tile of this many entries stays in a core's cache. Each thread holds one at a time.
-_TILE = 2**17
-_TILE_WIDTH = 512
-_TILES_PER_BAND = 8
+_TILE = 2**18
+_TILE_WIDTH = 256
+_TILES_PER_BAND = 4
 
 
 class Kernel(Component):

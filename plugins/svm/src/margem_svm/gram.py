@@ -52,10 +52,16 @@ class Gram:
         """Whether SMO can take each problem whole, from `source`."""
         self._prepared: dict[bool, tuple[Any, Any]] = {}
 
-    def block(self, numbers: Ints, rough: bool = False) -> np.ndarray:
+    def block(self, numbers: Ints, rough: bool = False) -> Floats:
         """Return K[numbers, numbers]."""
-        left, right = self.sides(rough)
-        return self.finite(np.ascontiguousarray(self.kernel.against(right[numbers])(left[numbers])))
+        (left, right), block = self.sides(rough), np.empty((len(numbers), len(numbers)))
+        matrix, half = self.kernel.against(right[numbers]), max(len(numbers) // 2, _BAND // 2)
+
+        def fill(span: slice) -> None:
+            block[span] = self.finite(matrix(left[numbers[span]]))
+
+        self.threads.each(fill, [np.s_[:half], np.s_[half:]][: 1 + (half < len(numbers))])
+        return block
 
     def source(self, numbers: Ints) -> smo.Source:
         return self._table, numbers, smo.STORED if self._gamma is None else self._gamma

@@ -8,7 +8,7 @@ product afterwards (Joachims 1999).
 
 import numpy as np
 
-from margem import Floats, Ints
+from margem import Floats, Ints, compiled
 from margem_svm import smo
 from margem_svm.binary import Binary, Point
 from margem_svm.cache import Cache
@@ -21,13 +21,29 @@ def choose(rising: Floats, falling: Floats, kept: Ints, size: int) -> Ints:
     """Add to `kept` the largest of `rising` and the smallest of `falling`, up to `size` rows."""
     if len(rising) <= size:
         return np.arange(len(rising))
-    half = (size - len(kept)) // 2
-    chosen = [kept]
-    for order in (-rising, falling.copy()):
-        order[kept] = np.inf
-        best = np.argpartition(order, half)[:half]
-        chosen.append(best[order[best] < np.inf])
-    return np.unique(np.concatenate(chosen))
+    half, chosen = (size - len(kept)) // 2, np.zeros(len(rising), bool)
+    for order in (rising.copy(), -falling):
+        order[kept] = -np.inf
+        _mark_largest(order, np.full(half, -np.inf), np.zeros(half, np.int64), chosen)
+    chosen[kept] = True
+    return np.flatnonzero(chosen)
+
+
+@compiled(borrows=True)
+def _mark_largest(values: Floats, heap: Floats, places: Ints, marks: np.ndarray) -> None:
+    """Mark the largest finite values, by a heap. NumPy's partition is slow on some processors."""
+    for place, value in enumerate(values):
+        if value > heap[0]:
+            node = 0
+            while 2 * node + 1 < len(heap):
+                left, right = 2 * node + 1, min(2 * node + 2, len(heap) - 1)
+                child = right if heap[right] < heap[left] else left
+                if heap[child] >= value:
+                    break
+                heap[node], places[node], node = heap[child], places[child], child
+            heap[node], places[node] = value, place
+    for node in range(len(heap)):
+        marks[places[node]] |= heap[node] > -np.inf
 
 
 def at_once(binary: Binary, point: Point, target: float, limit: int) -> tuple[Point, int]:
@@ -96,7 +112,7 @@ class Descent:
         block = binary.gram.block(binary.members[chosen], self.rough)
         coefficients, residual = self.coefficients[chosen], self.residual[chosen]
         bounds = binary.lower[chosen], binary.upper[chosen]
-        source = block.astype(float, copy=False), np.arange(len(chosen)), smo.STORED
+        source = block, np.arange(len(chosen)), smo.STORED
         steps = smo.optimise(source, coefficients, residual, *bounds, target, limit)
         self.coefficients[chosen], self.residual[chosen] = coefficients, residual
         self.steps += steps + 1
