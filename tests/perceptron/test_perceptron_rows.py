@@ -202,6 +202,18 @@ def test_each_activation_learns(activation):
     assert make("delta-rule", activation=activation).fit(X, y).score(X, y) > 0.8
 
 
+@pytest.mark.parametrize("learner", ["perceptron", "incremental-margin"])
+def test_large_sparse_data_sorted_by_class_is_shuffled_in_runs(learner, monkeypatch):
+    monkeypatch.setattr("margem_perceptron.rows._UNCACHED", 0)
+    monkeypatch.setattr("margem_perceptron.rows._FEWEST_RUNS", 1)
+    X, y = blobs(1000)
+    orders = np.arange(1000), y.argsort()
+    given, by_class = (make(learner).fit(csr_array(X[order]), y[order]) for order in orders)
+    assert_allclose(given.coef_, by_class.coef_)
+    assert given.report_.margin == pytest.approx(margin_of(given, X, y))
+    assert given.score(X, y) > 0.99
+
+
 def test_a_diverging_rate_is_an_error():
     with pytest.raises(margem.CompositionError, match="diverged"):
         make("delta-rule", rate=50).fit(*blobs())

@@ -154,12 +154,11 @@ class Corrector(Learner):
             scores = problem.kernel.expand(problem.rows, vectors, alphas, problem.threads) + bias
         elif _is_table(problem):
             table = self.weights.reshape(-1, problem.features.channels)
+            table = table[:, 1] - table[:, 0] if table.shape[1] == 2 else table
             scores = problem.rows @ table[:-1] + table[-1]
         else:
             return super().decision_function(problem)
-        if scores.shape[1] == 2:
-            return scores[:, 1] - scores[:, 0]
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
     def attributes(self, problem: Problem) -> dict[str, Any]:
         if self.expansion is None:

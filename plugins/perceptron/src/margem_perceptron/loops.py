@@ -13,7 +13,7 @@ import numpy as np
 from margem import Floats, Ints, Matrix, compiled, prefetch
 
 STEP, STRICT_STEP, RAMP, SIGMOID, TANH, LINEAR = range(6)
-_AHEAD = 8
+_AHEAD = 4
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 Arrays = tuple[Any, Any, Any]
@@ -207,9 +207,23 @@ def _dot(values: Any, starts: Any, indices: Any, i: int, table: Floats, unit: in
         for j in range(values.shape[1]):
             total += values[i, j] * table[unit, j]
     else:
-        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            total += values[k] * table[unit, indices[k]]
+        total = _sparse_dot(values, indices, starts[i], starts[i + 1], table[unit])
     return total
+
+
+@compiled(lean=True, inner=True)
+def _sparse_dot(values: Any, indices: Any, start: int, end: int, weights: Floats) -> float:
+    """Four plain sums are quicker than the vector gathers that reordering would bring."""
+    a = b = c = d = 0.0
+    rest = end - ((end - start) & 3)
+    for k in range(start, rest, 4):
+        a += values[np.uint64(k)] * weights[indices[np.uint64(k)]]
+        b += values[np.uint64(k + 1)] * weights[indices[np.uint64(k + 1)]]
+        c += values[np.uint64(k + 2)] * weights[indices[np.uint64(k + 2)]]
+        d += values[np.uint64(k + 3)] * weights[indices[np.uint64(k + 3)]]
+    for k in range(rest, end):
+        a += values[np.uint64(k)] * weights[indices[np.uint64(k)]]
+    return (a + b) + (c + d)
 
 
 @compiled(reorder=True, lean=True, inner=True)
@@ -246,8 +260,9 @@ def _fetch(
             prefetch(values, i * values.shape[1] + j)
     else:
         prefetch(starts, order[min(place + 2 * _AHEAD, len(order) - 1)])
-        for k in range(starts[i], min(starts[i + 1], starts[i] + 128) + 7, 8):
+        for k in range(starts[i], min(starts[i + 1], starts[i] + 128) + 8, 16):
             prefetch(values, k)
+            prefetch(values, k + 8)
             prefetch(indices, k)
 
 

@@ -16,6 +16,7 @@ from margem_perceptron.form import Measure, State
 _WORK_PER_CALL = 10**8
 _VISITS_AT_ONCE = 16384
 _LARGE = 200_000
+_UNCACHED, _RUN, _FEWEST_RUNS = 2**21, 64, 256
 _NONE = np.empty((0, 0))
 
 
@@ -25,6 +26,8 @@ class Labelled:
     rate, progress, spare, persistence = 1.0, 0.9, 200_000, 500
     most_passes = 1
     """How many passes one call of the loop may hold."""
+    run = 1
+    """How many rows stay together in a shuffle."""
 
     def __init__(self, problem: Problem, samples: Samples, joint: bool, shuffle: bool) -> None:
         self.problem, self.rows, self.classes = problem, samples.rows, samples.n_classes
@@ -59,7 +62,10 @@ class Labelled:
     def sweep(self, state: State, rate: float, average: bool, passes: int = 1) -> list[int]:
         passes, count, began = min(passes, self.most_passes), len(self.order), state.clock[0]
         if self.seed is not None:
-            order = loops.shuffled(self.order, self.seed + int(began) % 2**61, passes)
+            order = loops.shuffled(self.order[:: self.run], self.seed + int(began) % 2**61, passes)
+            if self.run > 1:
+                order = (order[:, None] + np.arange(self.run)).ravel()
+                order = order[order < count]
         else:
             order = np.tile(self.order, passes) if passes > 1 else self.order
         mistakes = np.zeros((passes, self.units), np.int64)
@@ -125,6 +131,9 @@ class Primal(Labelled):
 
     def __init__(self, problem: Problem, samples: Samples, joint: bool, shuffle: bool) -> None:
         super().__init__(problem, samples, joint, shuffle)
+        scattered = shuffle and not isinstance(self.rows, np.ndarray) and self.rows.nnz > _UNCACHED
+        if scattered and len(self.order) > _RUN * _FEWEST_RUNS:
+            self._lay_out()
         self.given = self.arrays = loops.arrays(self.rows)
         self.seen = self.rows
         # A call must be short enough for Ctrl-C and the time limit.
@@ -132,6 +141,12 @@ class Primal(Labelled):
         self.chunk = 1 + _WORK_PER_CALL // work
         self.most_passes = max(1, min(self.chunk, _VISITS_AT_ONCE) // len(self.order))
         self.scaling: scaling.Scaling | None = None
+
+    def _lay_out(self) -> None:
+        """Copy the rows into their random order, since memory yields runs far sooner than rows."""
+        self.rows, self.labels = self.rows[self.order], self.labels[self.order]
+        self.shares, self.run = self.shares[self.order], _RUN
+        self.order = np.arange(len(self.order))
 
     def rescale(self, earlier: tuple[Matrix, Floats] | None) -> tuple[Matrix, Floats]:
         """Standardise the rows if they need it. Return the sample that later batches add to."""
