@@ -43,7 +43,7 @@ from margem_planning.views import Frame
 FLOOR = 0.01
 """The least cost of a unit of length, as a share of the mean along the training routes."""
 
-_RADII, _RADII_IN_A_ROUTE = (1, 4), 64
+_RADII, _RADII_IN_A_ROUTE = (1, 2), 64
 _ROUTES_PER_BLURRED_CLASS = 8
 _ROUTES_FOR_OWN_WEIGHTS = 20
 _LEAST_GRADE = 0.02
