@@ -82,12 +82,13 @@ def slow_exact():
 
 
 def job_threads():
-    for form, caption in [("tracks", "sparse tracks"), ("cells", "routes given cell by cell")]:
-        data = _large(1200, 24, form)[0]
-        models = (margem.compose("route", max_passes=8, threads=count) for count in (1, 2))
+    for size, form, passes in [(1200, "tracks", 40), (5000, "tracks", 40), (1200, "cells", 8)]:
+        data = _large(size, 24, form)[0]
+        caption = "sparse tracks" if form == "tracks" else "routes given cell by cell"
+        models = (margem.compose("route", max_passes=passes, threads=count) for count in (1, 2))
         one, two = (timed(lambda m=model, d=data: m.fit(d), 2, 2)[0] for model in models)
         measured = f"**{one / two:.2f}x**: {duration(one)}, {duration(two)}"
-        job = f"Two threads over one, training on 1,200² cells, {caption}"
+        job = f"Two threads over one, training on {size:,}² cells, {caption}"
         yield Row(job, measured, "1.7x", one / two >= 1.7)
 
 

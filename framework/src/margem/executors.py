@@ -4,17 +4,27 @@ import functools
 import os
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 Result = TypeVar("Result")
 
-# Examples quicker than this mostly hold the interpreter lock, so threads would slow them down.
-_WORTH_A_THREAD = 150e-6
+_SURELY_WORTH_THREADS = 1e-3  # Seconds for an example.
+_TURNS_BETWEEN_TRIALS = 24
 
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
+
+
+class _Sharing(threading.local):
+    busy = False
+    """Whether this thread is already working on a share, so that nested calls stay on it."""
+
+
+_sharing = _Sharing()
 
 
 class Executor(Protocol):
@@ -41,6 +51,7 @@ class Threads:
     def __init__(self, count: int | None = None) -> None:
         affinity = getattr(os, "sched_getaffinity", None)
         self.count = count or (len(affinity(0)) if affinity else os.cpu_count() or 1)
+        self._paces: dict[Any, _Pace] = {}
 
     def __enter__(self) -> None:
         """Keep BLAS on one thread inside, since its own threads would fight these."""
@@ -54,13 +65,36 @@ class Threads:
                 limit.restore_original_limits()
 
     def each(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-        """Call `function` on each item, side by side."""
+        """Call `function` on each item, side by side. The caller's thread takes its share."""
         items = list(items)
-        if self._serial(items):
+        if self.count == 1 or len(items) < 2 or _sharing.busy:
             return [function(item) for item in items]
-        pool = _pool(self.count, os.getpid())
+        results: list[Any] = [None] * len(items)
+        errors: dict[int, BaseException] = {}
+        waiting = deque(range(len(items)))
+
+        def work() -> None:
+            _sharing.busy = True
+            try:
+                while (number := _next(waiting)) is not None:
+                    try:
+                        results[number] = function(items[number])
+                    except Exception as error:
+                        errors[number] = error
+                        break
+            finally:
+                waiting.clear()
+                _sharing.busy = False
+
+        pool = _pool(self.count - 1, os.getpid())
         with self:
-            return _gather([pool.submit(function, item) for item in items])
+            helpers = [pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+            work()
+            for helper in helpers:
+                _ = helper.cancel() or helper.result()
+        if errors:
+            raise errors[min(errors)]
+        return results
 
     def map(
         self,
@@ -70,22 +104,49 @@ class Threads:
         *arguments: Any,
         eager: bool = False,
     ) -> list[Result]:
+        """Use threads where they prove quicker. Examples that hold the interpreter lock are not."""
+
         def call(chunk: Any) -> Result:
             return function(shared, chunk, *arguments)
 
-        if eager or self._serial(chunks):
+        if eager or len(chunks) < 2:
             return self.each(call, chunks)
-        pool = _pool(self.count, os.getpid())
-        with self:
-            begun = [pool.submit(call, chunk) for chunk in chunks[: self.count]]
-            rest = chunks[self.count :]
-            if wait(begun[:1], _WORTH_A_THREAD * (1 + len(chunks[0]))).done:
-                return [*_gather(begun), *map(call, rest)]
-            return _gather([*begun, *(pool.submit(call, chunk) for chunk in rest)])
+        pace, results = self._paces.setdefault(function, _Pace()), list[Result]()
+        while len(results) < len(chunks):
+            together, most = pace.plan(self.count)
+            batch, began = chunks[len(results) :][:most], time.perf_counter()
+            results += self.each(call, batch) if together else map(call, batch)
+            pace.note(together, (time.perf_counter() - began) / sum(map(len, batch)))
+        return results
 
-    def _serial(self, items: Sequence[Any]) -> bool:
-        nested = threading.current_thread().name.startswith("margem-pool")
-        return self.count == 1 or len(items) < 2 or nested
+
+class _Pace:
+    """The seconds that an example takes alone and on threads. The slower way is tried at times."""
+
+    def __init__(self) -> None:
+        self.seconds: list[deque[float]] = [deque(maxlen=5), deque(maxlen=5)]
+        self.turns = 0
+
+    def plan(self, threads: int) -> tuple[bool, int | None]:
+        """Say whether to use threads, and for how many chunks at most."""
+        alone, together = (sorted(found or [0])[(len(found) - 1) // 2] for found in self.seconds)
+        if together > _SURELY_WORTH_THREADS:
+            return True, None
+        if not (together and alone):
+            return not together, threads
+        trial = self.turns % (4 if self.turns < 20 else _TURNS_BETWEEN_TRIALS) == 0
+        return (together < alone) != trial, 4 * threads if trial else None
+
+    def note(self, together: bool, seconds: float) -> None:
+        self.turns += 1
+        self.seconds[together].append(seconds)
+
+
+def _next(waiting: deque[int]) -> int | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 @functools.cache
@@ -100,12 +161,3 @@ def _blas(with_scipy: bool) -> Any:
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """Keep one pool per process, since a forked child does not inherit threads."""
     return ThreadPoolExecutor(count, "margem-pool")
-
-
-def _gather(futures: Sequence[Future[Result]]) -> list[Result]:
-    try:
-        return [future.result() for future in futures]
-    except BaseException:
-        for future in futures:
-            future.cancel()
-        raise
