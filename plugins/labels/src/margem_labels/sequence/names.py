@@ -5,7 +5,7 @@ into a key. A key is a 64-bit hash; the chance that any two of a million names s
 3 in 100 million, and they would then only share their weights.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, compress, repeat
 from numbers import Real
 from typing import Any, NamedTuple
@@ -122,10 +122,9 @@ def _text(name: Any) -> str:
 
 
 def _block(tokens: list[Any], settings: list[Any] | None) -> Block:
-    keys = np.zeros(sum(map(len, tokens)), np.int64)
-    _extend(keys, map("\0".join, filter(None, tokens)))
     if settings is None:
-        return Block(tokens, None, keys, None)
+        return Block(tokens, None, _keys(tokens), None)
+    keys = _repeated_keys(tokens)
     try:
         return Block(tokens, settings, _extend(keys, settings), None)
     except TypeError:  # Some are numbers.
@@ -143,6 +142,20 @@ def _block(tokens: list[Any], settings: list[Any] | None) -> Block:
         name = block.names([worst])[0]
         raise ValueError(f"{name!r} is {values[worst]}; give a finite number of ordinary size")
     return block
+
+
+def _keys(tokens: Collection[Any]) -> Ints:
+    return _extend(np.zeros(sum(map(len, tokens)), np.int64), map("\0".join, filter(None, tokens)))
+
+
+def _repeated_keys(tokens: list[Any]) -> Ints:
+    """Do as `_keys` for dicts. Most have the same names, which are then hashed once."""
+    forms: dict[tuple[str, ...], int] = {}
+    which = np.array([forms.setdefault(form, len(forms)) for form in map(tuple, tokens)], int)
+    sizes = np.fromiter(map(len, forms), int, len(forms))
+    shifts = sizes.cumsum()[which] - sizes[which].cumsum()
+    places = shifts.repeat(sizes[which])
+    return _keys(forms).take(places + np.arange(len(places)))
 
 
 def _extend(keys: Ints, names: Iterable[str]) -> Ints:
