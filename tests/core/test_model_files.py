@@ -51,10 +51,23 @@ def test_a_loaded_model_takes_another_learner(saved):
 
 def test_a_file_cannot_choose_a_cluster_or_a_checkpoint(saved, monkeypatch):
     monkeypatch.setattr("margem.cluster.Cluster", lambda address: pytest.fail("it connected"))
-    options = b'"seed": 0, "cluster": "elsewhere", "checkpoint": "notes.txt"'
-    changed = rewritten(saved, "margem.json", lambda text: text.replace(b'"seed": 0', options))
+    with archive.reading(saved, "model") as content:
+        content["components"]["run"]["settings"] |= {"cluster": "elsewhere", "checkpoint": "notes"}
+    archive.write(changed := saved.with_name("changed.margem"), "model", content)
     params = margem.load(changed, REGISTRY).get_params()
     assert (params["cluster"], params["checkpoint"]) == (None, None)
+
+
+def test_an_edited_file_is_refused_and_a_repacked_one_is_not(saved):
+    repacked = rewritten(saved, "margem.json", lambda text: json.dumps(json.loads(text), indent=1))
+    assert (margem.load(repacked, REGISTRY).coef_ == margem.load(saved, REGISTRY).coef_).all()
+    edits = {
+        "margem.json": lambda text: text.replace(b'"seed": 0', b'"seed": 1'),
+        "0.npy": lambda data: data[:-8] + bytes([data[-8] ^ 1]) + data[-7:],
+    }
+    for name, edit in edits.items():
+        with pytest.raises(margem.ModelFileError, match="changed after it was saved"):
+            margem.load(rewritten(saved, name, edit), REGISTRY)
 
 
 def test_every_kind_of_value_round_trips(tmp_path):

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
@@ -22,10 +23,11 @@ def write(path: str | os.PathLike[str], kind: str, content: Mapping[str, Any]) -
     arrays: list[np.ndarray] = []
     index = {"kind": kind, "format": FORMAT_VERSION, "content": _encode(content, arrays)}
     with files.replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as bundle:
-        bundle.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index), zipfile.ZIP_DEFLATED, 1)
         for number, array in enumerate(arrays):
             with bundle.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        index["checksum"] = _checksum(index["content"], bundle)
+        bundle.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index), zipfile.ZIP_DEFLATED, 1)
 
 
 @contextlib.contextmanager
@@ -34,7 +36,11 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]
     with open(path, "rb") as stream:
         try:
             with zipfile.ZipFile(stream) as bundle:
-                yield _decode(_index(bundle, path, kind), bundle)
+                index = _index(bundle, kind)
+                yield _decode(index["content"], bundle)
+                # This comes last, since the reader's own errors say more.
+                if index["checksum"] != _checksum(index["content"], bundle):
+                    raise ValueError("it was changed after it was saved")
         except MargemError as error:
             raise type(error)(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
         except Exception as error:
@@ -44,7 +50,7 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]
             ) from error
 
 
-def _index(bundle: zipfile.ZipFile, path: object, kind: str) -> Any:
+def _index(bundle: zipfile.ZipFile, kind: str) -> Any:
     unpacked = sum(member.file_size for member in bundle.infolist())
     if unpacked > limits.MODEL_BYTES or bundle.getinfo(_INDEX).file_size > limits.MODEL_JSON_BYTES:
         raise ModelFileError(f"it unpacks to {unpacked:,} bytes, which is over the limit")
@@ -56,7 +62,13 @@ def _index(bundle: zipfile.ZipFile, path: object, kind: str) -> Any:
             f"it has format {index['format']}, and this margem reads {FORMAT_VERSION}. "
             "Upgrade margem."
         )
-    return index["content"]
+    return index
+
+
+def _checksum(content: Any, bundle: zipfile.ZipFile) -> int:
+    """Tie the members together. The zip checks each alone, which misses one that was replaced."""
+    arrays = {item.filename: item.CRC for item in bundle.infolist() if item.filename != _INDEX}
+    return zlib.crc32(json.dumps([content, arrays], sort_keys=True).encode())
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -17,8 +17,8 @@ class Pairs:
     """Named nodes, and which pairs of them can hold an edge. Pair (i, j) has the code i·n + j."""
 
     nodes: Sequence[Any]
-    directed: bool = False
-    self_loops: bool = False
+    directed: bool = attrs.field(default=False, converter=bool)
+    self_loops: bool = attrs.field(default=False, converter=bool)
 
     def __attrs_post_init__(self) -> None:
         limits.check(len(self.nodes), limits.NODES, "nodes", "Use a smaller graph.")
