@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_breast_cancer, load_svmlight_file
 from sklearn.linear_model import Perceptron, SGDClassifier
 from sklearn.svm import SVC
 
@@ -82,6 +82,8 @@ def job_sparse():
 
 
 def job_small():
+    data = split(*load_breast_cancer(return_X_y=True))
+    yield compare("Breast cancer, nearly separable, default settings", data, 1, Perceptron(), 20)
     for count, classes in ((100, 2), (500, 2), (2000, 2), (2000, 10), (20_000, 10)):
         X, y = dense(count + 5000, 20, classes)
         data = X[:count], y[:count], X[count:], y[count:]

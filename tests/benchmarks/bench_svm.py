@@ -142,6 +142,8 @@ def job_small():
     sets = {f"{count:,} x 20": generated(count, 20) for count in (100, 500, 2000)}
     X, y = load_digits(return_X_y=True)
     sets["ten classes (digits)"] = X[:1500], y[:1500], X[1500:], y[1500:]
+    sets["ten classes in 100 rows"] = X[:100], y[:100], X[1500:], y[1500:]
+    sets["1,000 x 500"] = generated(1000, 500)
     for name, (X, y, T, t) in sets.items():
         for kernel in ("rbf", "linear"):
             models = svm(kernel=kernel), SVC(kernel=kernel)

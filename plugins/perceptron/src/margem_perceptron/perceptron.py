@@ -50,7 +50,7 @@ class Rosenblatt(Corrector):
         self.fewest, self.idle = math.inf, 0
 
     def step(self, problem: Problem, report: Report) -> None:
-        most = min(problem.stride, MOST_PASSES)
+        most = min(problem.stride, 5 + report.passes // 2)  # Those after a clean one are wasted.
         if self.max_passes is None:  # Go no further than the first pass that could stall.
             most = min(most, self.patience - self.idle, MOST_PASSES - report.passes)
         self.make_passes(problem, report, max(1, int(most)), may_stall=self.max_passes is None)

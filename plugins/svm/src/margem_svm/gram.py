@@ -44,9 +44,11 @@ class Gram:
         """`pair` is the most rows that one two-class problem has."""
         self.kernel, self.rows, self.threads = kernel, rows, threads
         (count, width), gamma = rows.shape, smo.LINEAR if kernel.linear else kernel.gaussian()
-        held = count <= (_SMALL if pair < count else _SMALL // 3)
+        held = count <= (_SMALL if pair < count or width > _NARROW else _SMALL // 3)
         # Rows on demand win while each is cheap, and BLAS on the whole matrix wins after that.
-        narrow = width <= (_NARROW // 8 if held and not kernel.linear else _NARROW)
+        narrow = width <= (
+            _NARROW // 8 if held and (pair < count or not kernel.linear) else _NARROW
+        )
         self._gamma = gamma if narrow and pair <= _SMALL and count * width <= 2**24 else None
         self.small = held or self._gamma is not None
         """Whether SMO can take each problem whole, from `source`."""

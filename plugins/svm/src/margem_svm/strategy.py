@@ -43,7 +43,9 @@ def begin(binary: Binary, solver: str, tol: float) -> State:
     solver = _first(binary) if solver == "auto" else _checked(binary, solver)
     large = solver == WORKING_SET and count > 2000 and not (binary.hard or binary.gram.small)
     rough = large and tol >= 1e-5 and binary.gram.may_be_rough
-    target = min(tol, 1e-11) if count <= _TINY else tol
+    target = tol / 10 if count <= 2 * _TINY else tol  # A second pass would cost more than a digit.
+    if binary.gram.rows.shape[0] <= _TINY:
+        target = min(tol, 1e-11)
     return State(point, Certificate(0.0, 2.0, math.inf, 0.0, 0.0), solver, target, rough)
 
 
