@@ -236,3 +236,9 @@ def test_train_and_predict_on_edge_lists(cli, tmp_path):
     assert margem.load(model).coef_ == pytest.approx([1 / 3, 6 / 7])
     assert cli("predict", model, first, "-o", out).status == 0
     assert out.read_text().startswith("source,target")
+
+
+def test_names_that_differ_only_in_case_are_pointed_out(tmp_path, caplog):
+    (path := tmp_path / "log.csv").write_text("time,source,target\n0,Ana,bo\n1,ana,bo\n")
+    assert list(read_log(path).pairs.nodes) == ["Ana", "ana", "bo"]
+    assert "both 'Ana' and 'ana'" in caplog.text

@@ -1,6 +1,7 @@
 """Read delimited tables as people and spreadsheets save them, and write them back."""
 
 import functools
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
@@ -12,6 +13,8 @@ import polars as pl
 from margem import delimited, files
 from margem.arrays import Floats, Ints
 from margem.errors import InputError
+
+log = logging.getLogger("margem")
 
 Columns: TypeAlias = Mapping[str, Any] | pl.DataFrame
 
@@ -132,6 +135,14 @@ class Table:
 def name_key(name: str) -> str:
     """Reduce a column's name to what matters: no case, spaces, hyphens or underscores."""
     return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def warn_of_case(distinct: pl.Series, source: str) -> None:
+    """Say so if two names differ only in case, since they may or may not mean one thing."""
+    folded = distinct.str.to_lowercase()
+    if (twins := folded.filter(folded.is_duplicated())).len():
+        pair = distinct.filter(folded == twins.min()).sort()
+        log.warning("%s has both %r and %r, which count as different", source, *pair[:2])
 
 
 def read_table(path: files.PathLike, *, header: bool | None = None) -> Table:

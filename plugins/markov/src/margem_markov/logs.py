@@ -122,6 +122,7 @@ def _nodes(table: Table, source: str, target: str) -> tuple[list[str], Ints, Int
     if whole := tidy.str.contains(r"^[0-9]{1,18}(\.0)?$").all():
         tidy = tidy.str.strip_suffix(".0")  # A data frame may save whole numbers so.
     names = tidy.unique().sort()
+    tables.warn_of_case(names, table.path)
     if whole:
         names = names.gather(np.argsort(names.cast(pl.Int64).to_numpy(), kind="stable"))
     places: Any = tidy.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)

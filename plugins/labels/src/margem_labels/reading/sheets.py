@@ -1,6 +1,5 @@
 """Read tables of features: settle what each column is for, and find it again in later files."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,6 @@ from margem import Floats, InputError, tables
 from margem.tables import Table
 from margem_labels.columns import Columns
 from margem_labels.table_task import TableTask, listed
-
-log = logging.getLogger("margem")
 
 _AMOUNT = r"^[-+]?(R?\p{Sc} ?)?[-+]?\d+([.,]\d+)* ?[%\p{Sc}]?$"
 _SAMPLE_ROWS = 2000
@@ -118,10 +115,7 @@ def words(columns: Sequence[pl.Series]) -> pl.Series:
     distinct = cells.unique()
     if not distinct.equals(normal := distinct.str.normalize("NFC")):
         cells, distinct = cells.str.normalize("NFC"), normal.unique()
-    folded = distinct.str.to_lowercase()
-    if (twins := folded.filter(folded.is_duplicated())).len():
-        pair = distinct.filter(folded == twins.min()).sort()
-        log.warning("%s has both %r and %r, which count as different", cells.name, *pair[:2])
+    tables.warn_of_case(distinct, cells.name)
     return cells
 
 
