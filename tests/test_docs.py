@@ -1,5 +1,9 @@
-"""Run the `python` and `sh` blocks of every page, in order, in an empty folder."""
+"""Run the `python` and `sh` blocks of every page, in order, in an empty folder.
 
+A `console` block names the reader's own files, so its commands run on stand-ins.
+"""
+
+import glob
 import os
 import re
 import shlex
@@ -9,6 +13,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests import stand_ins
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +40,23 @@ def test_every_example_runs(page, tmp_path, monkeypatch, cli):
                 assert outcome.status == 0, f"{shlex.join(words)}: {outcome.err}"
         else:
             assert subprocess.run(["bash", "-eo", "pipefail", "-c", code]).returncode == 0, code
+
+
+def test_every_command_on_the_readers_files_runs(tmp_path, monkeypatch, cli):
+    pytest.importorskip("rasterio")
+    (tmp_path / "files").mkdir()
+    monkeypatch.chdir(tmp_path / "files")
+    stand_ins.write_all()
+    for page in PAGES:
+        if page.name == "tutorial-plugin.md":
+            continue  # test_example_plugin.py runs its commands, with the plugin installed.
+        shutil.copytree(tmp_path / "files", tmp_path / page.name)
+        monkeypatch.chdir(tmp_path / page.name)
+        for code in re.findall(r"(?ms)^```console\n(.*?)^```", page.read_text(encoding="utf-8")):
+            for line in re.findall(r"(?m)^margem (.*)", code.replace("\\\n", " ")):
+                words = shlex.split(line, comments=True)
+                outcome = cli(*(name for word in words for name in glob.glob(word) or [word]))
+                assert outcome.status == 0, f"{page.name}, {line}: {outcome.err}"
 
 
 def test_the_tutorial_quotes_the_example_plugin():
