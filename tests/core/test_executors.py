@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import margem
 from margem.executors import _Pace
@@ -37,3 +38,21 @@ def test_the_quicker_way_is_mostly_taken(alone, together):
         taken.append(pace.plan(2)[0])
         pace.note(taken[-1], together if taken[-1] else alone)
     assert taken.count(together < alone) > 180
+
+
+def test_blas_gets_its_threads_back_whoever_leaves_last():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info()]
+
+    def stay():
+        with margem.Threads(2):
+            inside.set()
+            leave.wait(30)
+
+    before, inside, leave = counts(), threading.Event(), threading.Event()
+    with margem.Threads(2):
+        (other := threading.Thread(target=stay)).start()
+        inside.wait(30)
+    leave.set()
+    other.join()
+    assert counts() == before

@@ -16,15 +16,16 @@ _SURELY_WORTH_THREADS = 1e-3  # Seconds for an example.
 _TURNS_BETWEEN_TRIALS = 24
 
 _blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
 
 
-class _Sharing(threading.local):
-    busy = False
-    """Whether this thread is already working on a share, so that nested calls stay on it."""
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.busy = False
+        """Whether this thread is working on a share, so that nested calls stay on it."""
+        self.limits: list[Any] = []
 
 
-_sharing = _Sharing()
+_local = _Local()
 
 
 class Executor(Protocol):
@@ -54,27 +55,29 @@ class Threads:
         self._paces: dict[Any, _Pace] = {}
 
     def __enter__(self) -> None:
-        """Keep BLAS on one thread inside, since its own threads would fight these."""
-        with _blas_lock:
-            blas = _blas("scipy.linalg" in sys.modules)
-            _blas_limits.append(None if _blas_limits else blas.limit(limits=1, user_api="blas"))
+        """Keep BLAS on one thread inside, since its own threads would fight these.
+
+        The limit is the whole process's, and only the thread that set it can lift it.
+        """
+        blas, first = _blas("scipy.linalg" in sys.modules), _blas_lock.acquire(blocking=False)
+        _local.limits.append(blas.limit(limits=1, user_api="blas") if first else None)
 
     def __exit__(self, *error: object) -> None:
-        with _blas_lock:
-            if limit := _blas_limits.pop():
-                limit.restore_original_limits()
+        if limit := _local.limits.pop():
+            limit.restore_original_limits()
+            _blas_lock.release()
 
     def each(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """Call `function` on each item, side by side. The caller's thread takes its share."""
         items = list(items)
-        if self.count == 1 or len(items) < 2 or _sharing.busy:
+        if self.count == 1 or len(items) < 2 or _local.busy:
             return [function(item) for item in items]
         results: list[Any] = [None] * len(items)
         errors: dict[int, BaseException] = {}
         waiting = deque(range(len(items)))
 
         def work() -> None:
-            _sharing.busy = True
+            _local.busy = True
             try:
                 while (number := _next(waiting)) is not None:
                     try:
@@ -84,7 +87,7 @@ class Threads:
                         break
             finally:
                 waiting.clear()
-                _sharing.busy = False
+                _local.busy = False
 
         pool = _pool(self.count - 1, os.getpid())
         with self:

@@ -47,7 +47,8 @@ def solve(
         cuts = cuts._replace(multipliers=cuts.multipliers.copy())
         weights, multipliers = _swept(problem, cuts, box, tol), cuts.multipliers
     if weights is None:
-        weights, multipliers = _by_cvxopt(problem, cuts, box, tol, scaled, products)
+        with problem.threads:  # On matrices this small, BLAS's threads only wait for each other.
+            weights, multipliers = _by_cvxopt(problem, cuts, box, tol, scaled, products)
     multipliers = np.where(cuts.equal, multipliers, np.maximum(multipliers, 0))
     totals = np.add.reduceat(multipliers, cuts.starts[:-1]).repeat(np.diff(cuts.starts))
     multipliers /= np.maximum(totals / cuts.budgets, 1)
