@@ -362,3 +362,22 @@ def test_any_damaged_file_is_read_or_refused(sample, place, length, damage):
             assert (gps.read_gpx if name == "f.gpx" else gps.read_geojson)(Path(name)).ids
         else:
             assert read(name, *[saved("n.csv", NODES)] * (name == "f.csv"), route).X
+
+
+def test_a_coarse_first_layer_is_divided_to_keep_a_fine_one(tiff):
+    cover = np.arange(64, dtype="u1").reshape(8, 8) % 3
+    both = grid(tiff("dem.tif", [[100.0, 140], [100, 140]], cell=(40, 40)), tiff("c.tif", cover))
+    assert both.geo.transform == (10, 0, WEST, 0, -10, NORTH)
+    np.testing.assert_array_equal(both.layers[..., both.names.index("c")], cover)
+    assert both.elevation[0, 2:6].tolist() == [105, 115, 125, 135]
+
+
+def test_a_layer_that_is_mostly_nodata_is_pointed_out(tiff, caplog):
+    grid(tiff("a.tif", np.ones((3, 3))), tiff("roads.tif", np.eye(3, dtype="u1"), nodata=0))
+    assert "roads.tif has no data for 67%" in caplog.text
+
+
+def test_a_slope_layer_is_not_taken_for_heights(tiff):
+    ramp = np.linspace(0, 60, 900).reshape(30, 30)
+    assert grid(tiff("slope.tif", ramp)).elevation is None
+    assert grid(tiff("terrain.tif", ramp)).elevation is not None

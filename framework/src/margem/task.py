@@ -138,6 +138,10 @@ class Task(Component):
         """Say whether another example's output is a valid output for this input too."""
         raise InputError("this task cannot lay one example's output on another; use the oracle")
 
+    def leeway(self, x: Any, output: Any) -> Ints | None:
+        """List the parts that the real output may have, if `output` is a rough record of it."""
+        return None
+
     def noise(self, x: Any, n_parts: int, random: np.random.Generator) -> Floats:
         """Draw a standard normal value for each part; neighbouring parts may be correlated."""
         return random.standard_normal(n_parts)

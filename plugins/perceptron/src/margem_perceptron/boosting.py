@@ -14,7 +14,7 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints, Matrix, Problem, Report, Sparse, learned, setting
-from margem_perceptron.perturbed import Perturbed
+from margem_perceptron.perturbed import Perturbed, contrasts
 from margem_perceptron.trees import Tree
 
 _TREES_IN_A_PASS = 2
@@ -155,16 +155,10 @@ def _lessons(
     problem: Problem, chunk: Ints, weights: Floats, sigma: float, count: int
 ) -> list[tuple[Matrix, Floats, Floats]]:
     """Return rows, targets and weights: +1 on the true output's parts, -1 on the oracle's."""
-    random, channels, lessons = (
-        problem.random(count, *chunk.tolist()),
-        problem.features.channels,
-        [],
-    )
-    for number in chunk.tolist():
-        example = problem.examples[number]
-        scores = problem.features.scores(example.encoded, weights)
-        rival = problem.rival_of(example, problem.perturb(example.input, scores, sigma, random))
-        other = problem.task.parts(example.input, rival.output) if rival else example.parts
+    random, channels = problem.random(count, *chunk.tolist()), problem.features.channels
+    lessons = []
+    for _, example, output in contrasts(problem, chunk, weights, sigma, random):
+        other = problem.task.parts(example.input, output)
         sites = problem.features.sites(example.encoded)
         for sign, (parts, amounts) in (problem.sign, example.parts), (-problem.sign, other):
             inside = parts < sites.shape[0] * channels

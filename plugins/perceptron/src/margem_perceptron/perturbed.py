@@ -12,6 +12,9 @@ Under costs, each difference is divided by 1 + |lead| / 0.1, so that a long deto
 explain, pulls no harder than a small one. Swapping yᵢ and ŷᵢ leaves that factor as it is, so g
 still averages zero at the true weights.
 
+Where yᵢ is only a rough record, as a GPS track is of a route, the best output within the task's
+leeway of it stands in for it. The errors of the record then do not count as choices.
+
 The right σ makes perturbed outputs score as badly as true ones do, so that the leads
 w·(f(yᵢ) - f(ŷᵢ)) cancel. They are squared, keeping their signs, so that the noise covers the worse
 examples too. Weights fit the examples that they were trained on too well to show it alone, and a
@@ -25,7 +28,7 @@ from typing import Any
 import numpy as np
 
 import margem
-from margem import Floats, Ints, Problem, Report, Sparse, learned, setting, sparse, working
+from margem import Example, Floats, Ints, Problem, Report, Sparse, learned, setting, sparse, working
 
 _STEPS_IN_A_PASS = 10
 _CHUNKS_IN_A_STEP = 8
@@ -166,15 +169,34 @@ def _perturbed(
         yield noisy
 
 
+def contrasts(
+    problem: Problem, chunk: Ints, weights: Floats, sigma: float, random: np.random.Generator
+) -> Iterator[tuple[int, Example, Any]]:
+    """Yield each example's number, what stands for it, and the best output under noisy scores."""
+    task, examples = problem.task, [problem.examples[number] for number in chunk.tolist()]
+
+    def settling(rows: Iterator[Floats]) -> Iterator[Floats]:
+        for place, scores in enumerate(rows):
+            x, encoded = examples[place].input, examples[place].encoded
+            if (parts := task.leeway(x, examples[place].output)) is not None:
+                allowed = np.full(len(scores), np.inf if problem.oracle.minimises else -np.inf)
+                allowed[parts] = scores[parts]
+                output = problem.oracle.best(x, allowed)
+                examples[place] = Example(x, encoded, output, task.parts(x, output))
+            yield scores
+
+    scores = settling(_perturbed(problem, chunk, weights, sigma, random))
+    outputs = problem.searcher.best_many(problem.inputs, chunk, scores)
+    return zip(chunk.tolist(), examples, outputs, strict=True)
+
+
 def _differences(
     problem: Problem, chunk: Ints, weights: Floats, sigma: float, *key: int
 ) -> Iterator[tuple[Sparse, float, float]]:
     """Yield f(yᵢ) - f(ŷᵢ), its lead and the example's weight, wherever the two outputs differ."""
     task, random = problem.task, problem.random(*key, int(chunk[0]))
-    scores = _perturbed(problem, chunk, weights, sigma, random)
-    outputs = problem.searcher.best_many(problem.inputs, chunk, scores)
-    for number, output in zip(chunk.tolist(), outputs, strict=True):
-        if not task.same(output, (example := problem.examples[number]).output):
+    for number, example, output in contrasts(problem, chunk, weights, sigma, random):
+        if not task.same(output, example.output):
             difference = problem.features.difference(task, example, output, problem.sign)
             yield difference, sparse.dot(weights, *difference), problem.example_weights[number]
 

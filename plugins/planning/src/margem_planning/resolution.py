@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from margem import Ints
+from margem_planning import tracks
 from margem_planning.grid import Grid
 from margem_planning.trip import Trip
 from margem_planning.views import Frame, Leg, View
@@ -26,7 +27,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 def choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints]) -> int:
     """Return the block size for tracks, given as their `points` and as joined `routes`."""
-    if all(grid.n_sites <= _SMALL_MAP for grid in grids) or all(map(_exact, points, routes)):
+    if all(grid.n_sites <= _SMALL_MAP for grid in grids) or all(map(tracks.exact, points, routes)):
         return 1
     pairs = list(zip(grids, routes, strict=True))
     areas = [_window(Frame.whole(grid), route).size for grid, route in pairs]
@@ -51,11 +52,6 @@ def training_legs(grid: Grid, cell: int, routes: Sequence[Ints], total: int) -> 
         views = [View(_window(whole, route), [route]) for route in routes]
     legs = [Leg(view, route[[0, -1]]) for view, route in zip(views, routes, strict=True)]
     return [(leg, leg.coarsened(route)) for leg, route in zip(legs, routes, strict=True)]
-
-
-def _exact(points: Ints, route: Ints) -> bool:
-    """Whether a track was given cell by cell. Its first and last point are the trip's ends."""
-    return np.array_equal(points[1:-1], route)
 
 
 def _window(whole: Frame, route: Ints) -> Frame:

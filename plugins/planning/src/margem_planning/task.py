@@ -46,7 +46,17 @@ class RouteTask(margem.Task):
         choices=("auto",),
         kind=int,
     )
-    skip_blocked: bool = setting(False, "Leave out track points on barriers; else refuse them.")
+    accuracy: float | str = setting(
+        "auto",
+        "How many cells a track may lie from the route taken; 'auto' measures the tracks' jitter.",
+        low=0,
+        high=2**15,
+        choices=("auto",),
+        kind=float,
+    )
+    skip_blocked: bool = setting(
+        False, "Leave out track points on barriers or, in files, off the map; else refuse them."
+    )
     moves: int = setting(8, "The moves on maps read from files: 4, 8 or 16.", low=4, high=16)
     barriers: Any = setting(None, "The class codes in map files that are impassable.")
     classes: Any = setting(None, "Names for the class codes in map files, as {code: name}.")
@@ -59,6 +69,8 @@ class RouteTask(margem.Task):
 
     cell_: int = learned(1)
     """The block size in use."""
+    accuracy_: float = learned(0.0)
+    """The accuracy in use."""
     unit: float = learned(1.0)
     """The length of a mean training route, or its count of edges. Amounts are in this unit."""
     grain: float = learned(4.0)
@@ -125,6 +137,8 @@ class RouteTask(margem.Task):
         routes = _each(lambda trip, track: tracks.join(trip.map, track), trips, points)
         chosen = self.cell != "auto"
         self.cell_ = int(self.cell) if chosen else resolution.choose_cell(grids, points, routes)
+        measured = self.accuracy == "auto"
+        self.accuracy_ = tracks.jitter(points, routes) if measured else float(self.accuracy)
         legs: dict[int, tuple] = {}
         numbers = defaultdict(list)
         for number, grid in enumerate(grids):
@@ -138,7 +152,7 @@ class RouteTask(margem.Task):
         return trips, routes
 
     def verify(self) -> None:
-        sizes = (self.cell_, self.unit, self.grain)
+        sizes = (self.cell_, self.unit, self.grain, 1 + self.accuracy_)
         if not (type(self.cell_) is int and self.cell_ <= self.grain < 2**31 and min(sizes) > 0):
             raise ValueError("the route task's sizes are out of range")
 
@@ -153,6 +167,12 @@ class RouteTask(margem.Task):
 
     def admits(self, x: Trip, output: Ints) -> bool:
         return tracks.legal(x.map, output) and tracks.connects(x, output)
+
+    def leeway(self, x: Trip, output: Ints) -> Ints | None:
+        if not isinstance(x.map, Grid):
+            return None
+        radius = self.accuracy_ / Frame.of(x.map).cell
+        return tracks.band(x.map, output, radius) if radius >= 1 else None
 
     def noise(self, x: Trip, n_parts: int, random: np.random.Generator) -> Floats:
         """Draw noise that is smooth over a grid, or apart for each edge. Links get none."""

@@ -1,5 +1,6 @@
 """Turn observed points, which may be sparse, repeated or noisy, into legal routes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from margem_planning.oracles import AStar
 from margem_planning.trip import Trip
 
 _ROUND_TRIP = 0.2
+_WIDEST_BAND = 16
 
 
 def edge_rows(network: Network, track: Any) -> Ints:
@@ -86,6 +88,37 @@ def one_way(points: Ints, back: bool) -> Ints:
         return points
     turn = int(distances.argmax())
     return points[turn:] if back else points[: turn + 1]
+
+
+def exact(points: Ints, route: Ints) -> bool:
+    """Whether a track was given cell by cell. Its first and last point are the trip's ends."""
+    return np.array_equal(points[1:-1], route)
+
+
+def jitter(points: Sequence[Ints], routes: Sequence[Ints]) -> float:
+    """Return how many cells tracks stray from their routes, judging by their zigzags.
+
+    Independent errors of variance v give third differences of variance 20v, where a smooth route
+    gives next to none. The largest twentieth is left out, which keeps 0.76 of a normal variance.
+    """
+    bends = np.concatenate([np.diff(track[1:-1], 3, axis=0) for track in points])
+    if len(bends) < 20 or all(map(exact, points, routes)):
+        return 0.0
+    squares = np.sort(np.square(bends, dtype=float), axis=None)
+    deviation = np.sqrt(squares[: int(0.95 * len(squares))].mean() / (20 * 0.76))
+    extent = np.median([np.hypot(*np.ptp(route, axis=0)) for route in routes])
+    return float(min(max(0.5 + 2 * deviation, 1), extent / 20))
+
+
+def band(grid: Grid, route: Ints, radius: float) -> Ints:
+    """Return the parts of a grid that are within a radius of a route; some of them repeat."""
+    reach = int(radius := min(radius, _WIDEST_BAND))
+    offsets = np.argwhere(np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) <= radius)
+    index = grid.parts(route)[0]
+    rows, columns = np.divmod(index[index < grid.n_sites, None], grid.shape[1])
+    rows = np.clip(rows + (offsets[:, 0] - reach), 0, grid.shape[0] - 1)
+    columns = np.clip(columns + (offsets[:, 1] - reach), 0, grid.shape[1] - 1)
+    return np.append(rows * grid.shape[1] + columns, np.arange(grid.n_sites, grid.n_parts))
 
 
 def join(grid: Grid, points: Ints) -> Ints:

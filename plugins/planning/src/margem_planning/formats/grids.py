@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 
 from margem import InputError, tables
@@ -16,6 +17,8 @@ from margem_planning.grid import Grid
 
 CODE = ("code", "value", "class", "colour", "color", "id")
 LABEL = ("name", "label", "class name", "description", "class")
+_NOT_GROUND = re.compile(r"(?i)slope|aspect|cost|dist|rough|temp|rainfall|precip|snow|dens|shade")
+_MUCH_FINER, _MOST_REFINED = 3, 25_000_000
 
 _log = logging.getLogger("margem")
 
@@ -28,19 +31,22 @@ def read_grid(task: Any, sources: Sequence[Path | tables.Table], layout: dict[st
         if isinstance(source, Path):
             rasters.append(unblended(read_raster(source), colours))
         else:
-            legends[rasters[-1]] = _legend(source)
+            legends[rasters[-1].path] = _legend(source)
     if first:
         layout["files"] = _first_readings(rasters, task.layers)
     rasters = _in_order(rasters, layout["files"])
-    frame = next((raster for raster in rasters if raster.place), rasters[0])
+    frame = _frame(rasters, layout["files"])
+    rasters = [frame if raster.path == frame.path else raster for raster in rasters]
     height, width = frame.values.shape[:2]
     spacing = frame.place.spacing(height, width) if frame.place else (1.0, 1.0)
     layers, blocked = [], np.zeros((height, width), bool)
     for raster, reading in zip(rasters, layout["files"], strict=True):
-        names = legends.get(raster) or reading.get("legend", {})
+        names = legends.get(raster.path) or reading.get("legend", {})
         reading.setdefault("legend", names)
         raster = _on(frame, raster, "classes" in reading["kinds"])
-        blocked |= False if raster.missing is None else raster.missing
+        if raster.missing is not None:
+            _report_gaps(raster, frame)
+            blocked |= raster.missing
         for layer in layers_of(raster, reading, spacing):
             if layer.labels is not None:
                 layer.labels |= {layer.code(code): label for code, label in names.items()}
@@ -71,12 +77,14 @@ def _first_readings(rasters: Sequence[Raster], wishes: Any) -> list[dict[str, An
             reading
             for raster, reading in zip(rasters, readings, strict=True)
             if raster.place and reading["kinds"] == ["numbers"] and _like_ground(raster)
+            if not _NOT_GROUND.search(raster.path.stem)
         ]
         if len(tall) == 1:
             tall[0]["kinds"] = ["elevation"]
     for raster, reading in zip(rasters, readings, strict=True):
         if wishes is None and (raster.place or len(rasters) > 1 or "photo" in reading["kinds"]):
-            _log.info("%s is read as %s", raster.path, ", ".join(dict.fromkeys(reading["kinds"])))
+            kinds = ", ".join(dict.fromkeys(reading["kinds"]))
+            _log.info("%s is read as %s; the setting layers changes that", raster.path, kinds)
     return readings
 
 
@@ -112,13 +120,47 @@ def _on(frame: Raster, raster: Raster, classes: bool) -> Raster:
         )
     from margem_planning.formats.geotiff import aligned
 
-    result = aligned(raster, frame, classes)
-    assert result.missing is not None
-    lost = result.missing if frame.missing is None else result.missing & ~frame.missing
-    if lost.mean() > 0.01:
-        message = "%s has no data for %.0f%% of %s; those cells are barriers"
-        _log.warning(message, raster.path, 100 * lost.mean(), frame.path)
-    return result
+    return aligned(raster, frame, classes)
+
+
+def _frame(rasters: Sequence[Raster], readings: Sequence[dict[str, Any]]) -> Raster:
+    """Return the first georeferenced raster, with its cells divided if another is much finer."""
+    placed = [raster for raster in rasters if raster.place]
+    if len(placed) < len(rasters) or len(placed) < 2:
+        return (placed or rasters)[0]
+    first, finest = placed[0], min(placed, key=_cell_width)
+    (height, width), ratio = first.values.shape[:2], _cell_width(first) / _cell_width(finest)
+    split = min(round(ratio), int((_MOST_REFINED / (height * width)) ** 0.5))
+    if split < _MUCH_FINER:
+        return first
+    message = "each cell of %s is divided %d x %d, to keep the detail of %s"
+    _log.info(message, first.path, split, split, finest.path)
+    place: Any = first.place
+    transform = np.divide(place.transform, [split, split, 1] * 2)
+    finer = attrs.evolve(
+        first,
+        values=np.broadcast_to(0, (height * split, width * split, 1)),
+        place=attrs.evolve(place, transform=tuple(transform.tolist())),
+    )
+    return _on(finer, first, "classes" in readings[0]["kinds"])
+
+
+def _cell_width(raster: Raster) -> float:
+    assert raster.place
+    return float(np.mean(raster.place.spacing(*raster.values.shape[:2])[1]))
+
+
+def _report_gaps(raster: Raster, frame: Raster) -> None:
+    """Warn of a layer whose missing cells block much of the map."""
+    lost: Any = raster.missing
+    if raster is not frame and frame.missing is not None:
+        lost = lost & ~frame.missing
+    if lost.mean() > (0.9 if raster is frame else 0.01):
+        _log.warning(
+            "%s has no data for %.0f%% of %s; those cells are barriers. If they are passable, "
+            "give them a value of their own",
+            *(raster.path, 100 * lost.mean(), "its cells" if raster is frame else frame.path),
+        )
 
 
 def _legend(table: tables.Table) -> dict[str, str]:

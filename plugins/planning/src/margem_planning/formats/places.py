@@ -49,7 +49,8 @@ class Place:
             # Most projections are true to scale. Web Mercator is far from it.
             if np.allclose([tall.mean(), wide.mean()], nominal, rtol=0.01):
                 return nominal[0], nominal[1]
-        return tall.mean(), wide
+        # Widths that hardly differ would only send routes to the narrowest rows, by doglegs.
+        return tall.mean(), wide if np.ptp(wide) > 0.01 * wide.mean() else wide.mean()
 
     def _across(self, cells: Floats, half: list[float]) -> Floats:
         start, end = (

@@ -1,5 +1,6 @@
 """The routes of one file, as it gives them, and the reader of route tables."""
 
+import contextlib
 import itertools
 import logging
 import re
@@ -20,8 +21,10 @@ from margem_planning.network import Network
 
 _KINDS = ("route", "track", "trip", "trajectory", "traj", "path")
 ROUTE = tuple(f"{kind}{suffix}" for kind in _KINDS for suffix in ("", " id", " fid"))
-_ORDER = ("order", "seq", "sequence", "step", "frame", "timestamp", "time")
+_ORDER = ("order", "seq", "sequence", "step", "frame", "timestamp", "datetime", "time")
 _TRAVELLER = re.compile(r"(?i).*(id|name)|agent|user|person|pedestrian|vehicle")
+_OWNERS = ("user", "person", "participant", "agent", "driver", "vehicle", "taxi", "device")
+_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
 
 FORMS = {
     "edges": (EDGE,),
@@ -145,7 +148,8 @@ def table_tracks(table: Table, forms: Sequence[str], map_name: str) -> Tracks:
     table = _of_map(table, map_name)
     route = table.find(*ROUTE) or _traveller(table, columns)
     ids = tidy(table.text(route)) if route else pl.repeat("1", len(table), eager=True)
-    order, names, starts = _grouped(ids, _times(table, form))
+    ids = _with_owners(table, ids)
+    order, names, starts = _grouped(ids, _times(table, form, ids))
     if form in BY_ID:
         values: Any = pl.DataFrame([table.text(name) for name in columns])
     else:
@@ -189,6 +193,15 @@ def _traveller(table: Table, used: Sequence[str]) -> str | None:
     return None
 
 
+def _with_owners(table: Table, ids: pl.Series) -> pl.Series:
+    """Where each traveller's routes are numbered afresh, name a route by both."""
+    if owner := table.find(*(kind + suffix for kind in _OWNERS for suffix in (" id", ""))):
+        both = tidy(table.frame[owner].forward_fill().fill_null("")) + " " + ids
+        if ids.n_unique() < both.n_unique() <= len(table) / 2:
+            return both
+    return ids
+
+
 def _of_map(table: Table, map_name: str) -> Table:
     """Keep one map's rows of a table that holds several maps' routes, as we write them."""
     if (column := table.find("map")) is None or table.frame[column].n_unique() == 1:
@@ -211,13 +224,25 @@ def _grouped(ids: pl.Series, times: np.ndarray | None) -> tuple[Ints | None, lis
     return order, names.to_list(), np.append(0, np.cumsum(np.bincount(routes)))
 
 
-def _times(table: Table, form: str) -> np.ndarray | None:
+def _times(table: Table, form: str, ids: pl.Series) -> np.ndarray | None:
     """Return the travel order, where a column gives it as numbers or as ISO times."""
-    if (name := table.find(*_ORDER)) is None or (text := table.frame[name]).has_nulls():
+    if (name := table.find(*_ORDER)) is None or not (text := table.frame[name]).count():
         return None
-    if not (numbers := text.cast(pl.Float64, strict=False)).has_nulls():
-        spent = form in BY_ID and name == table.find("time")  # It may be the time on each edge.
-        return None if spent else numbers.to_numpy()
-    if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:?00)?$").all():
-        return text.str.extract(r"^(.{19}(?:\.\d+)?)").rank("min").to_numpy()
+    times = text.cast(pl.Float64, strict=False)
+    if times.count() and form in BY_ID and name == table.find("time"):
+        return None  # It may be the time on each edge.
+    if not times.count() and text.str.contains(_ISO_TIME).any():
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            times = text.str.to_datetime(strict=False, time_zone="UTC").dt.epoch("us")
+    if not times.has_nulls():
+        return times.to_numpy()
+    known = pl.DataFrame({"route": ids, "time": times}).drop_nulls()
+    if known.select((pl.col("time").diff().over("route") < 0).any()).item():
+        table.refuse(
+            times.is_null().arg_true()[0],
+            f"the rows are not in order of {name}, and this one's is not a time; mend or remove it",
+        )
+    if known.is_empty():
+        message = "%s: %s holds neither numbers nor ISO times, so the rows are taken in their order"
+        logging.getLogger("margem").warning(message, table.path, name)
     return None

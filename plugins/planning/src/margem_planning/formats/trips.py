@@ -1,5 +1,6 @@
 """Lay the routes of a file on their map: each becomes a trip, and the cells or edges taken."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from margem_planning.grid import Grid
 from margem_planning.network import Network
 from margem_planning.trip import Trip
 
+_SKIP = ". If the track is only imprecise, set skip_blocked=True to leave such points out"
 _DIRECTED = (
     ". An edge runs one way: list a two-way street both ways, or give the edges a column oneway "
     "and the routes as nodes"
@@ -41,14 +43,32 @@ def places(
 ) -> tuple[list[Any], bool]:
     """Return each route's cells, edge ids or, unless it must be `whole`, nodes; and if nodes."""
     if isinstance(map, Grid):
-        return tracks.split(cells(tracks, map, skip_blocked)), False
+        if skip_blocked and whole:
+            return _passable(tracks, map), False
+        return tracks.split(cells(tracks, map, whole)), False
     if whole or tracks.form in ("edges", "links"):
         return [map.ids[rows] for rows in _edges(tracks, map, whole)], False
     return tracks.split(map.nodes[nodes(tracks, map)]), True
 
 
-def cells(tracks: Tracks, grid: Grid, skip_blocked: bool = False) -> Ints:
+def cells(tracks: Tracks, grid: Grid, observed: bool = False) -> Ints:
     """Return the cell of each point. Refuse one off the map or on a barrier."""
+    (found, inside), ends = _located(tracks, grid), tracks.ends
+    remedy = _SKIP * bool(observed and inside.any())
+    for row in np.flatnonzero(~inside)[:1]:
+        tracks.refuse(row, f"{_point(tracks, row)} is off the map, {_extent(tracks, grid)}{remedy}")
+    for route, side in np.argwhere(grid.blocked[found[ends, 0], found[ends, 1]])[:1].tolist():
+        role, point = ("start", "goal")[side], _point(tracks, ends[route, side])
+        tracks.refuse(
+            ends[route, side], f"the {role}, {point}, is impassable: it is on a barrier{remedy}"
+        )
+    for row in np.flatnonzero(grid.blocked[found[:, 0], found[:, 1]])[:1]:
+        tracks.refuse(row, f"{_point(tracks, row)} is on a barrier{remedy}")
+    return found
+
+
+def _located(tracks: Tracks, grid: Grid) -> tuple[Ints, np.ndarray]:
+    """Return the cell of each point, and a mask of those that are on the map."""
     if tracks.form == "cells":
         found = np.floor(tracks.values)
     elif grid.geo is None and tracks.crs is None:
@@ -56,18 +76,25 @@ def cells(tracks: Tracks, grid: Grid, skip_blocked: bool = False) -> Ints:
     else:
         points = coordinates(tracks, grid)
         found = grid.geo.cells(points)
-    if not (inside := ((found >= 0) & (found < grid.shape)).all(axis=1)).all():
-        row = inside.argmin()
-        tracks.refuse(row, f"{_point(tracks, row)} is off the map, {_extent(tracks, grid)}")
-    found = np.ascontiguousarray(found, np.int64)
-    ends = tracks.ends
-    for route, side in np.argwhere(grid.blocked[found[ends, 0], found[ends, 1]])[:1].tolist():
-        role, point = ("start", "goal")[side], _point(tracks, ends[route, side])
-        tracks.refuse(ends[route, side], f"the {role}, {point}, is impassable: it is on a barrier")
-    for row in np.flatnonzero(grid.blocked[found[:, 0], found[:, 1]])[: int(not skip_blocked)]:
-        remedy = "if the track is only imprecise, set skip_blocked=True to leave such points out"
-        tracks.refuse(row, f"{_point(tracks, row)} is on a barrier; {remedy}")
-    return found
+    inside = ((found >= 0) & (found < grid.shape)).all(axis=1)
+    return np.ascontiguousarray(np.where(inside[:, None], found, 0), np.int64), inside
+
+
+def _passable(tracks: Tracks, grid: Grid) -> list[Ints]:
+    """Return each route's cells, without the points off the map or on barriers."""
+    found, kept = _located(tracks, grid)
+    kept &= ~grid.blocked[found[:, 0], found[:, 1]]
+    for row in tracks.starts[:-1][~np.logical_or.reduceat(kept, tracks.starts[:-1])][:1]:
+        message = (
+            f"no point is on a free cell of the map, {_extent(tracks, grid)}; remove the route"
+        )
+        tracks.refuse(row, message)
+    if lost := np.count_nonzero(~kept):
+        message = "%s: %d of %d points are off the map or on barriers, and are left out"
+        logging.getLogger("margem").info(message, tracks.path, lost, len(kept))
+    return [
+        route[mask] for route, mask in zip(tracks.split(found), tracks.split(kept), strict=True)
+    ]
 
 
 def coordinates(tracks: Tracks, map: Grid | Network) -> Floats:

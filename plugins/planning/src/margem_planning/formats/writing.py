@@ -24,7 +24,7 @@ def write(
     """Write a route for each trip of `data`, as GeoJSON, GPX or a table like the one read."""
     path, batches = Path(path), data.source
     suffix = files.suffix(path)
-    if suffix in (*rasters.SUFFIXES, ".graphml"):
+    if suffix in (*rasters.SUFFIXES, ".graphml", ".shp", ".gpkg", ".kml", ".kmz", ".fgb", ".xlsx"):
         raise InputError(
             f"cannot write routes to {path}; name a .csv, .geojson or .gpx file. "
             "`margem plan --surface` writes the costs"
