@@ -78,7 +78,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     ).fit(X, y)
     assert 1 < passes[0] <= 6
     assert (resumed.coef_ == REGISTRY.compose("toy", max_passes=12).fit(X, y).coef_).all()
-    assert not checkpoint.exists()
+    assert not list(tmp_path.iterdir())  # Nor the temporary file that the kill left.
 
 
 def test_a_checkpoint_of_other_data_or_settings_is_refused(tmp_path):
@@ -89,6 +89,16 @@ def test_a_checkpoint_of_other_data_or_settings_is_refused(tmp_path):
         model.fit([2 * x for x in X], y)
     with pytest.raises(margem.ModelFileError, match="other data or settings"):
         model.set_params(rate=2).fit(X, y)
+
+
+def test_a_checkpoint_is_not_for_other_validation_data_or_for_partial_fit(tmp_path):
+    model = REGISTRY.compose("toy", checkpoint=tmp_path / "c", callback=interrupting(2))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y, validation=(X[:10], y[:10]))
+    with pytest.raises(margem.ModelFileError, match="other data"):
+        model.fit(X, y, validation=(X[10:], y[10:]))
+    assert model.set_params(callback=None).partial_fit(X, y).report_.passes == 1
+    assert (tmp_path / "c").exists()
 
 
 def test_a_checkpoint_sees_all_of_a_large_setting(tmp_path):

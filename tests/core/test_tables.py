@@ -174,3 +174,8 @@ def test_any_text_is_read_or_refused(read, text, header):
             assert len(table.numbers(name, missing=True)) == len(table)
     except InputError as error:
         assert "t.csv" in str(error)  # noqa: PT017
+
+
+def test_one_wide_row_is_blamed_in_a_table_without_a_header(read):
+    with pytest.raises(InputError, match="line 13: the row has more cells"):
+        read("1,2\n" * 12 + "1,5,2\n" + "3,4\n" * 5)

@@ -233,3 +233,8 @@ def test_partial_fit_nears_the_largest_margin(settings):
         model.partial_fit(X[start : start + 30], y[start : start + 30])
     lengths = [np.linalg.norm(each.coef_) for each in (model, whole.fit(X, y))]
     assert_allclose(model.coef_ / lengths[0], whole.coef_ / lengths[1], atol=1e-3)
+
+
+def test_a_kernels_basis_is_not_settled_by_a_few_examples():
+    with pytest.raises(margem.InputError, match="first batch"):
+        make(kernel="rbf").partial_fit(*choices(3))

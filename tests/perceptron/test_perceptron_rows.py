@@ -214,6 +214,22 @@ def test_large_sparse_data_sorted_by_class_is_shuffled_in_runs(learner, monkeypa
     assert given.score(X, y) > 0.99
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_margin_under_constraints_is_that_of_the_exact_program(seed):
+    X, y = blobs(50, width=3, seed=seed)
+    ours, exact = (make(name, nonnegative=True).fit(X, y) for name in (LEARNERS[-1], "max-margin"))
+    assert ours.report_.margin == pytest.approx(exact.report_.margin, rel=1e-3)
+
+
+def test_partial_fit_under_constraints_does_not_scale_by_one_row():
+    random = np.random.default_rng(0)
+    y = random.integers(4, size=200)
+    X, model = random.normal(size=(200, 5)) + 9 * np.eye(4, 5)[y], make(nonnegative=True)
+    for row, label in zip(X[:60], y, strict=False):
+        model.partial_fit([row], [label], classes=range(4))
+    assert model.score(X, y) > 0.95
+
+
 def test_a_diverging_rate_is_an_error():
     with pytest.raises(margem.CompositionError, match="diverged"):
         make("delta-rule", rate=50).fit(*blobs())
@@ -256,9 +272,10 @@ def test_partial_fit_keeps_the_margin_of_earlier_batches(learner, settings, tmp_
 
 def test_partial_fit_of_noisy_rows_goes_on_as_the_perceptron():
     (X, y), model = blobs(1200, 3, noise=0.5), make("incremental-margin")
-    for start in range(0, 1200, 100):
-        model.partial_fit(X[start : start + 100], y[start : start + 100])
-    assert not model.report_.separated
+    model.fit(X[:600], y[:600])
+    for start in range(600, 1200, 3):  # Most of these are separable, and some lack a class.
+        report = model.partial_fit(X[start : start + 3], y[start : start + 3]).report_
+        assert (report.separated, report.converged) == (False, False)
     assert model.score(X, y) > make().fit(X, y).score(X, y) - 0.03
 
 

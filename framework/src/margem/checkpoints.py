@@ -30,14 +30,14 @@ class Progress:
 
 
 class Checkpoint:
-    """A checkpoint file, tied to one set of data and settings."""
+    """A checkpoint file, tied to one set of data, validation answers and settings."""
 
-    def __init__(self, composition: Composition, problem: Problem, validated: bool) -> None:
+    def __init__(self, composition: Composition, problem: Problem, held_out: Any) -> None:
         self.path = Path(composition.run.checkpoint)
         files.check_output(self.path)
         self._learner = composition.learner
         self._interval = composition.run.checkpoint_seconds
-        self._fingerprint = _fingerprint(composition, problem, validated)
+        self._fingerprint = _fingerprint(composition, problem, held_out)
         self._saved_at = -np.inf
 
     def resume(self) -> Progress:
@@ -70,10 +70,10 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
     def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+        files.remove(self.path)
 
 
-def _fingerprint(composition: Composition, problem: Problem, validated: bool) -> str:
+def _fingerprint(composition: Composition, problem: Problem, held_out: Any) -> str:
     """Hash the settings, and the data as the learner sees it. `max_passes` may change."""
     import joblib
 
@@ -87,7 +87,7 @@ def _fingerprint(composition: Composition, problem: Problem, validated: bool) ->
         data: Any = problem.rows, problem.samples.labels
     else:
         data = problem.map(_digest, np.random.default_rng(0).random(problem.size))
-    return joblib.hash((settings, data, problem.example_weights, validated))
+    return joblib.hash((settings, data, problem.example_weights, held_out))
 
 
 def _digest(problem: Problem, chunk: Ints, probe: Floats) -> str:

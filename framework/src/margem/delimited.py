@@ -45,8 +45,10 @@ def find_shape(content: bytes, header: bool | None) -> Shape:
         raise ValueError("no rows")
     separator = _separator(rows)
     first = _first_row(content, rows, separator)
-    top, width = rows[first], max(_width(row, separator) for row in rows[first:])
-    names = _cells(content, top, separator)
+    top, widths = rows[first], [_width(row, separator) for row in rows[first:]]
+    names, width = _cells(content, top, separator), max(widths)
+    if len(widths) >= 10 and widths.count(widths[0]) == len(widths) - 1 and separator != b" ":
+        width = widths[0]  # Where one row alone has further cells, that row is at fault.
     if header is None:
         # A data frame without names saves 0, 1, 2 and so on.
         counting = len(names) > 2 and names == [str(n) for n in range(len(names))]

@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import contextlib
+import glob
 import gzip
 import lzma
 import os
@@ -93,7 +94,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield Path(path)
         return
     target = Path(path).resolve()
-    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name[-48:]}")
+    temporary = target.with_name(_hidden(secrets.token_hex(4), target.name[-48:]))
     try:
         temporary.touch(exist_ok=False)
         if target.exists():
@@ -108,6 +109,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove(path: PathLike) -> None:
+    """Delete a file, and any temporary one that a killed `replacing` left beside it."""
+    target = Path(path).resolve()
+    for leftover in target.parent.glob(_hidden("[0-9a-f]" * 8, glob.escape(target.name[-48:]))):
+        leftover.unlink(missing_ok=True)
+    Path(path).unlink(missing_ok=True)
+
+
 def check_output(path: PathLike, *inputs: PathLike) -> None:
     """Refuse, before any work is done, an output that has no folder or is one of the inputs."""
     target = Path(path)
@@ -117,6 +126,10 @@ def check_output(path: PathLike, *inputs: PathLike) -> None:
         raise InputError(f"cannot write {path}: the folder {target.parent} does not exist")
     if target.is_file() and any(Path(p).exists() and target.samefile(p) for p in inputs):
         raise InputError(f"{path} is both an input and the output; name another output")
+
+
+def _hidden(tag: str, name: str) -> str:
+    return f".{tag}.{name}"
 
 
 def _opener(path: PathLike) -> Callable[..., Any]:

@@ -19,6 +19,8 @@ from margem.shards import ShardedProblem, Shards
 from margem.task import Data
 from margem.training import INTERRUPTED, train
 
+_FIRST_BATCH_FOR_A_KERNEL = 20
+
 
 def compose(task: Any, *, registry: Registry | None = None, **keywords: Any) -> "Model":
     """Build a model for a task, and check that its components fit together.
@@ -77,11 +79,10 @@ class Model(Estimator):
         if shards:
             problem = ShardedProblem(problem, composition, shards, layout)
         composition.learner.start(problem)
-        validate = None
         if validation is not None:
             held_out = [validation] if isinstance(validation, Data) else validation
-            validate = fitting.scorer(composition, fitting.labelled(*held_out))
-        return self._train(composition, problem, layout, validate)
+            validation = fitting.labelled(*held_out)
+        return self._train(composition, problem, layout, validation)
 
     @property
     def partial_fit(self) -> Callable[..., Self]:
@@ -97,8 +98,13 @@ class Model(Estimator):
         if self._altered:
             fitting.carry_over(self.composition_, composition)
         problem = fitting.training_problem(composition, data, sample_weight, fresh, classes)
+        if fresh and composition.lift and len(problem) < _FIRST_BATCH_FOR_A_KERNEL:
+            raise InputError(
+                f"the first batch settles the kernel's basis, so it needs at least "
+                f"{_FIRST_BATCH_FOR_A_KERNEL} examples, not {len(problem)}; give more, or call fit"
+            )
         composition.learner.proceed(problem)
-        return self._train(composition, problem, data.layout if fresh else self.layout_, None, 1)
+        return self._train(composition, problem, data.layout if fresh else self.layout_, None, True)
 
     def _train(self, composition: Composition, problem: Problem, layout: Any, *until: Any) -> Self:
         self._keep(composition, train(composition, problem, *until), layout)

@@ -10,12 +10,13 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from margem import component
+from margem import component, fitting
 from margem.checkpoints import Checkpoint, Progress
 from margem.composition import Composition
 from margem.errors import ConvergenceWarning, is_interrupt
 from margem.learner import Report
 from margem.problem import Problem, TimeIsUp
+from margem.task import Data
 
 log = logging.getLogger("margem")
 
@@ -26,18 +27,25 @@ _CURVE = ("passes", "seconds", "mistakes", "margin", "objective", "gap", "valida
 def train(
     composition: Composition,
     problem: Problem,
-    validate: Callable[[], float] | None = None,
-    max_passes: int | None = None,
+    validation: Data | None = None,
+    partial: bool = False,
 ) -> Report:
-    """Step a started learner until it is done, and leave it holding its best result."""
+    """Step a started learner until it is done, and leave it holding its best result.
+
+    If `partial`, there is one pass and no checkpoint.
+    """
     learner, run = composition.learner, composition.run
-    checkpoint = Checkpoint(composition, problem, bool(validate)) if run.checkpoint else None
+    validate = None if validation is None else fitting.scorer(composition, validation)
+    answers = None if validation is None else validation.y
+    checkpoint = (
+        Checkpoint(composition, problem, answers) if run.checkpoint and not partial else None
+    )
     progress = checkpoint.resume() if checkpoint else Progress()
     report = progress.report
     problem.oracle_calls = report.oracle_calls
     began = time.monotonic() - report.seconds
     problem.deadline = time.monotonic() + (run.time_limit or math.inf)
-    most = max_passes or learner.max_passes or math.inf
+    most = 1 if partial else learner.max_passes or math.inf
 
     def done() -> bool:
         return bool(report.converged or report.reason or report.passes >= most)

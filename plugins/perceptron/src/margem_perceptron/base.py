@@ -69,8 +69,8 @@ class Corrector(Learner):
     def rescales(self) -> bool:
         return bool(self.average or self.shuffle if self.rescale == "auto" else self.rescale)
 
-    def through_oracle(self, problem: Problem) -> Form:
-        return Outputs(problem, self.shuffle, self.rescales())
+    def through_oracle(self, problem: Problem) -> Outputs:
+        return Outputs(problem, self.shuffle)
 
     # Training
 
@@ -94,7 +94,9 @@ class Corrector(Learner):
     def new_form(self, problem: Problem, rescale: bool) -> Form:
         on_rows, problem = self.on_rows(problem), weakref.proxy(problem)
         if not on_rows:
-            return self.through_oracle(problem)
+            outputs = self.through_oracle(problem)
+            self.sample = outputs.rescale(self.sample) if rescale else None
+            return outputs
         if not problem.kernel:
             primal = Primal(problem, self.samples(problem), self.joint(), self.shuffle)
             self.sample = primal.rescale(self.sample) if rescale else None

@@ -56,8 +56,9 @@ class MarginSearch(Rosenblatt):
     """The perceptron's passes, and whether it has ended."""
     earlier: Any = working()
     """The tightest rows and their labels, kept for `partial_fit`."""
-    rounds: int = working(1)
-    """The most that a step makes."""
+    streaming: bool = working(False)
+    """Whether a step is a batch of `partial_fit`."""
+    resumable: bool = working(False)
 
     def target(self, reached: float, failed: float, most: float) -> float:
         """Return the margin for the next round: double it, or bisect (§4.4 and §5.4)."""
@@ -87,16 +88,16 @@ class MarginSearch(Rosenblatt):
         self._prepare(problem, np.inf)
 
     def proceed(self, problem: Problem) -> None:
-        if self.bounds is None and (self.weights is not None or self.expansion):
+        if not self.resumable and (self.weights is not None or self.expansion):
             raise CompositionError(
                 "partial_fit needs the earlier examples that fix the margin, which a model does "
-                "not keep once it is saved or its settings change; call fit"
+                "not keep once it is saved, cut short or given other settings; call fit"
             )
         reached, _, most = np.array([0, 0, np.inf]) if self.bounds is None else self.bounds.T
         if reached.min() > 0:  # The perceptron too goes on from the best weights.
             self.state = None
         self._prepare(problem, most)  # More examples can only lower the ceiling.
-        self.rounds, self.quiet, self.alongside = _ROUNDS_IN_A_BATCH, 0, (0, False)
+        self.streaming, self.quiet, self.alongside = True, 0, (0, False)
 
     def _prepare(self, problem: Problem, most: Floats | float) -> None:
         super().proceed(problem)
@@ -128,10 +129,18 @@ class MarginSearch(Rosenblatt):
         return [DualSystem(unmoved, signs) for signs in form.signs]
 
     def step(self, problem: Problem, report: Report) -> None:
-        for _ in range(self.rounds):
+        if not self.streaming:
             self._search(problem, report)
-            if report.converged or report.reason:
-                break
+        elif self.bounds[:, 2].min() == 0:
+            self.make_passes(problem, report, 1, may_stall=False)
+            report.converged, report.reason = False, "the data so far is not separable"
+        else:
+            for _ in range(_ROUNDS_IN_A_BATCH):
+                self._search(problem, report)
+                if report.converged or report.reason:
+                    break
+            if report.converged:
+                report.converged, report.reason = False, "solved for this batch and what was kept"
 
     def _search(self, problem: Problem, report: Report) -> None:
         before, report.updates = self.bounds.clip(0), report.updates or 0
@@ -186,7 +195,9 @@ class MarginSearch(Rosenblatt):
         """Find the system's largest margin. A way that fails once is not tried again."""
         while self.solvable[unit]:
             solver = _SOLVERS[-self.solvable[unit]]
-            if found := solver(problem, system, self.trial[unit], self.tol / 2):
+            with problem.threads:
+                found = solver(problem, system, self.trial[unit], self.tol / 2)
+            if found:
                 if self.cache is None:  # The rows never change, so neither would the answer.
                     self.solvable[unit] -= 1
                 return found
@@ -242,10 +253,13 @@ class MarginSearch(Rosenblatt):
     def finish(self, problem: Problem, report: Report) -> None:
         hopeless = self.bounds[:, 2].min() == 0
         plain = self.cache is not None or hopeless or problem.hurried
+        self.resumable = hopeless or not problem.hurried
         self.earlier = None if plain else self._tightest(problem)
         if self.bounds[:, 0].min() <= 0:
             report.margin = None
-            return super().finish(problem, report)
+            super().finish(problem, report)
+            report.separated = report.separated and not (hopeless and self.streaming)
+            return
         weights = self.best.copy() if self.cache is None else self.best[0, :-1].copy()
         self.keep(self.form(problem), weights)
 

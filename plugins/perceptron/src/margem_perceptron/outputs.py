@@ -8,14 +8,15 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy
 
-from margem import Floats, Ints, Problem, Rivals, compiled, sparse
+from margem import Floats, Ints, Matrix, Problem, Rivals, compiled, sparse
 from margem_perceptron import scaling
 from margem_perceptron.form import Measure, State
+from margem_perceptron.rows import stacked
 
 TIE = 1e-10
 """A lead this small, relative to its terms, is rounding error."""
+_SAMPLE, _FEW_SITES = 128, 16
 _BOLDNESS = 10
 """Good weights often lie several times further from the origin than the first ones."""
 
@@ -32,15 +33,31 @@ class Outputs:
         self,
         problem: Problem,
         shuffle: bool,
-        rescale: bool,
         loss: bool = False,
         strict: bool = True,
     ) -> None:
         self.problem, self.shuffle, self.loss, self.strict = problem, shuffle, loss, strict
         self.shrinking = False
         self.order = np.flatnonzero(problem.example_weights)
-        self.steps, rate = _steps(problem, self.order) if rescale else (None, None)
-        self.rate = rate or problem.features.natural_rate(problem)
+        self.steps: Floats | None = None
+        self.rate = problem.features.natural_rate(problem)
+
+    def rescale(self, earlier: Matrix | None) -> Matrix | None:
+        """Set steps that undo the sites' units. Return the sample that later batches add to."""
+        problem, features, able = self.problem, self.problem.features, self.problem.capabilities
+        if "kernel" in able and features.channels > 1:
+            # A link is shared by far more sites than a kernel's bump reaches, so it steps less far.
+            self.steps = np.where(np.arange(problem.size) < vars(features)["base"].size, 1 / 3, 1.0)
+        if "sites" not in able or able & {"kernel", "positive-costs"}:
+            return None
+        blocks = [] if earlier is None else [earlier]
+        if earlier is None or earlier.shape[0] < _SAMPLE:
+            numbers = scaling.sample(self.order, _SAMPLE).tolist()
+            blocks += [features.sites(problem.encoded[number]) for number in numbers]
+        rows = stacked(*blocks)
+        self.steps, rate = _steps(problem, rows)
+        self.rate = rate or self.rate
+        return rows
 
     def adapt(self) -> None:
         """Where constraints give the weights a length r, take steps in proportion to r/√(Σ‖d‖²).
@@ -152,22 +169,12 @@ def _counts(weights: Floats, index: Ints, value: Floats, patient: bool) -> bool:
     return not (patient and size) and len(sparse.merged(index, value)[0]) > 0
 
 
-def _steps(problem: Problem, order: Ints) -> tuple[Floats | None, float | None]:
+def _steps(problem: Problem, rows: Matrix) -> tuple[Floats | None, float | None]:
     """Return a step for each weight that undoes its column's units, if the sites need it.
 
     With the steps comes the rate that suits them, unless it is the features' own.
     """
-    features, able = problem.features, problem.capabilities
-    if "kernel" in able and features.channels > 1:
-        # A link is shared by far more sites than a kernel's bump reaches, so it steps less far.
-        return np.where(np.arange(problem.size) < vars(features)["base"].size, 1 / 3, 1.0), None
-    if "sites" not in able or able & {"kernel", "positive-costs"}:
-        return None, None
-    blocks = [features.sites(problem.encoded[i]) for i in scaling.sample(order, 128).tolist()]
-    if dense := isinstance(blocks[0], np.ndarray):
-        rows = np.concatenate(blocks)
-    else:
-        rows = scipy.sparse.vstack(blocks, "csr")
+    features, dense = problem.features, isinstance(rows, np.ndarray)
     count, width = rows.shape
     if not rows.size:  # Of a sparse matrix, that is the entries stored.
         return None, None
@@ -176,6 +183,8 @@ def _steps(problem: Problem, order: Ints) -> tuple[Floats | None, float | None]:
     if found is None and not linked:
         return None, None
     gain = np.ones(width) if found is None else found.gain
+    if count < _FEW_SITES:  # A column may look small by chance.
+        gain = np.minimum(gain, max(1.0, gain.min()))
     steps = np.repeat(gain**2, features.channels)
     # A link between dense sites steps as far as a whole row does, or it would lag far behind.
     link = max(1.0, np.square(rows * gain).sum() / count) if linked else 1.0

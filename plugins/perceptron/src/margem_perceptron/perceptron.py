@@ -134,5 +134,5 @@ class Perceptron(Rosenblatt):
     def given(self) -> Set[str]:
         return self.gives - ({"dual"} if self.loss_augmented else set())
 
-    def through_oracle(self, problem: Problem) -> Form:
-        return Outputs(problem, self.shuffle, self.rescales(), self.loss_augmented)
+    def through_oracle(self, problem: Problem) -> Outputs:
+        return Outputs(problem, self.shuffle, self.loss_augmented)

@@ -208,9 +208,9 @@ def squared_lengths(rows: Matrix) -> Floats:
     return np.asarray(rows.power(2).sum(axis=1)).ravel()
 
 
-def stacked(upper: Matrix, lower: Matrix) -> Matrix:
-    if isinstance(upper, np.ndarray) and isinstance(lower, np.ndarray):
-        return np.vstack([upper, lower])
+def stacked(*blocks: Matrix) -> Matrix:
+    if all(isinstance(block, np.ndarray) for block in blocks):
+        return np.concatenate(blocks)
     from scipy import sparse
 
-    return sparse.vstack([sparse.csr_array(upper), sparse.csr_array(lower)], format="csr")
+    return sparse.vstack(list(map(sparse.csr_array, blocks)), format="csr")

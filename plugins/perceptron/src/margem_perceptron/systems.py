@@ -35,8 +35,9 @@ class System:
         """The largest squared length of a row."""
 
     def _squares(self) -> Floats:
+        squares = squared_lengths(self.rows)  # First, since SciPy sorts the rows in place for it.
         self.arrays = loops.arrays(self.rows)
-        return squared_lengths(self.rows)
+        return squares
 
     def products(self, vector: Floats) -> tuple[Floats, float]:
         """Return w·row for each row, and ‖w‖."""

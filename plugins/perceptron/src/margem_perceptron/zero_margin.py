@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Problem, Report, setting, working
-from margem_perceptron.form import Form, State
+from margem_perceptron.form import State
 from margem_perceptron.outputs import Outputs
 from margem_perceptron.perceptron import Rosenblatt
 
@@ -29,8 +29,8 @@ class ZeroMargin(Rosenblatt):
     hit: Any = working()
     """The same at the hits."""
 
-    def through_oracle(self, problem: Problem) -> Form:
-        return Outputs(problem, self.shuffle, self.rescales(), strict=False)
+    def through_oracle(self, problem: Problem) -> Outputs:
+        return Outputs(problem, self.shuffle, strict=False)
 
     def proceed(self, problem: Problem) -> None:
         super().proceed(problem)
