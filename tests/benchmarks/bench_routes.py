@@ -8,12 +8,15 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.signal import lfilter
 
 import margem
 from margem_planning import Grid, Network, Trip
 from margem_planning.landscape import walks
+from margem_planning.metrics import evenly
 from margem_planning.noise import smooth_noise
 from margem_planning.oracles import AStar
+from margem_planning.tracks import line
 from tests.benchmarks.harness import DATA, MARGEM, Row, command, duration, timed
 
 READY = DATA / "routes" / "ready"
@@ -32,6 +35,34 @@ def job_terrain():
             f"{figures[0]['shortest_route']:.0f}%; {duration(models[-1].report_.seconds)}",
             f"{target}%" if target else "",
             excess <= target if target else None,
+        )
+
+
+def job_gps():
+    """Exact walkers on one-cell trails, logged every third of a cell with an error that drifts."""
+    random, ground = np.random.default_rng(21), np.zeros((150, 150), np.uint8)
+    for ends in random.integers(150, size=(16, 2, 2)):
+        ground[*line(ends, 8).T] = 1
+    grid, costs = Grid(ground, names=["way"], categories={"way": {}}), 3.0 - 2 * ground.ravel()
+    trips = [Trip(grid, (a, 5), (b, 144)) for a, b in random.integers(150, size=(60, 2)).tolist()]
+    best = [AStar().best(trip, costs) for trip in trips]
+
+    def total(routes):
+        return sum(margem.sparse.dot(costs, *grid.parts(route)) for route in routes)
+
+    for error in 0.5, 1.5:
+        tracks = []
+        for fixes in (evenly(route, 3 * len(route)) for route in best[:30]):
+            drift = lfilter([0.436], [1, -0.9], random.normal(0, error, fixes.shape), axis=0)
+            tracks.append(np.clip(fixes + drift, 0, 149))
+        models = (margem.compose("route", accuracy=accuracy) for accuracy in ("auto", 0))
+        ours, literal = (
+            total(model.fit(trips[:30], tracks).predict(trips[30:])) / total(best[30:]) - 1
+            for model in models
+        )
+        yield Row(
+            f"Trails one cell wide, GPS error of {error} cells: excess true cost",
+            f"**{ours:.2%}**; {literal:.1%} with `accuracy=0`",
         )
 
 

@@ -14,7 +14,7 @@ from margem_planning.oracles import AStar
 from margem_planning.trip import Trip
 
 _ROUND_TRIP = 0.2
-_WIDEST_BAND = 16
+_WIDEST_BAND, _CELLS_APART = 16, 4
 
 
 def edge_rows(network: Network, track: Any) -> Ints:
@@ -99,15 +99,17 @@ def jitter(points: Sequence[Ints], routes: Sequence[Ints]) -> float:
     """Return how many cells tracks stray from their routes, judging by their zigzags.
 
     Independent errors of variance v give third differences of variance 20v, where a smooth route
-    gives next to none. The largest twentieth is left out, which keeps 0.76 of a normal variance.
+    gives next to none. Points are taken a few cells apart, since nearer ones share their error.
+    The largest twentieth is left out, which keeps 0.76 of a normal variance.
     """
-    bends = np.concatenate([np.diff(track[1:-1], 3, axis=0) for track in points])
+    extents = [np.hypot(*np.ptp(route, axis=0)) for route in routes]
+    lag = max(1, round(_CELLS_APART * sum(map(len, points)) / (sum(extents) or 1)))
+    bends = np.concatenate([np.diff(track[1:-1:lag], 3, axis=0) for track in points])
     if len(bends) < 20 or all(map(exact, points, routes)):
         return 0.0
     squares = np.sort(np.square(bends, dtype=float), axis=None)
     deviation = np.sqrt(squares[: int(0.95 * len(squares))].mean() / (20 * 0.76))
-    extent = np.median([np.hypot(*np.ptp(route, axis=0)) for route in routes])
-    return float(min(max(0.5 + 2 * deviation, 1), extent / 20))
+    return float(min(max(0.5 + 2 * deviation, 1), np.median(extents) / 20))
 
 
 def band(grid: Grid, route: Ints, radius: float) -> Ints:
