@@ -62,7 +62,7 @@ def job_gps():
         )
         yield Row(
             f"Trails one cell wide, GPS error of {error} cells: excess true cost",
-            f"**{ours:.2%}**; {literal:.1%} with `accuracy=0`",
+            f"**{ours:z.2%}**; {literal:.1%} with `accuracy=0`",
         )
 
 
