@@ -47,7 +47,7 @@ class Gram:
         held = count <= (_SMALL if pair < count or width > _NARROW else _SMALL // 3)
         # Rows on demand win while each is cheap, and BLAS on the whole matrix wins after that.
         narrow = width <= (
-            _NARROW // 8 if held and (pair < count or not kernel.linear) else _NARROW
+            _NARROW // 8 if held and (pair < count <= _SMALL // 3 or not kernel.linear) else _NARROW
         )
         self._gamma = gamma if narrow and pair <= _SMALL and count * width <= 2**24 else None
         self.small = held or self._gamma is not None

@@ -18,6 +18,9 @@ from margem_svm import qp, smoothing
 from margem_svm.binary import Binary, Point
 from margem_svm.design import Design, weighted_square
 
+_SETTLED = 1e14
+"""A multiplier this many times its slack, or the reverse. Rounding may keep CVXOPT going on."""
+
 
 def solve(binary: Binary, tol: float) -> Point:
     design = Design.of(binary.rows, binary.signs)
@@ -77,6 +80,8 @@ def _interior(
 
     def newton(weights: Floats) -> qp.Step:
         binary.check_time()
+        if not ((weights > 1 / _SETTLED) & (weights < _SETTLED)).any():
+            raise np.linalg.LinAlgError("every row is settled")  # CVXOPT returns its last point.
         margin, both = weights[:count], weights[:count] + weights[count:]
         share = margin / both
         square = weighted_square(matrix, share * weights[count:], binary.gram.threads)
