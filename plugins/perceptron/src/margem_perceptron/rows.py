@@ -62,9 +62,10 @@ class Labelled:
     def sweep(self, state: State, rate: float, average: bool, passes: int = 1) -> list[int]:
         passes, count, began = min(passes, self.most_passes), len(self.order), state.clock[0]
         if self.seed is not None:
-            order = loops.shuffled(self.order[:: self.run], self.seed + int(began) % 2**61, passes)
+            seed = self.seed + int(began) % 2**61
+            order = loops.shuffled(self.order[:: self.run], seed, passes)
             if self.run > 1:
-                order = (order[:, None] + np.arange(self.run)).ravel()
+                order = (order[:, None] + loops.shuffled(np.arange(self.run), seed + 1, 1)).ravel()
                 order = order[order < count]
         else:
             order = np.tile(self.order, passes) if passes > 1 else self.order
