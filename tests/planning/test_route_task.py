@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import margem
 from margem_planning import Grid, Network, NoPathError, Trip, metrics, tracks
+from margem_planning.features import RouteFeatures
 from margem_planning.landscape import Walker, landscape, walks
 from margem_planning.oracles import AStar
 from margem_planning.surfaces import cost_surface
@@ -190,3 +191,12 @@ def test_demo_beats_the_shortest_route(cli, tmp_path):
     excess = result["excess_true_cost_percent"]
     assert excess["model"] < 1 < 10 < excess["shortest_route"]
     assert (tmp_path / "route.png").stat().st_size > 10_000
+
+
+def test_shared_noise_does_not_depend_on_which_thread_cached_the_costs(monkeypatch):
+    monkeypatch.setattr("margem_perceptron.perturbed._MANY_PARTS", 1)
+    data = walks(1, 20, size=24, noise=0.2)
+    cached = fit(data.X, data.y, batch=20).coef_
+    scores = RouteFeatures.scores
+    monkeypatch.setattr(RouteFeatures, "scores", lambda *given: scores(*given).copy())
+    np.testing.assert_array_equal(fit(data.X, data.y, batch=20).coef_, cached)

@@ -162,8 +162,8 @@ def _perturbed(
     """Yield the noisy scores of each example, in the oracle's sense."""
     rows, latest = problem.features.scores_many(problem.encoded, chunk, weights), None
     for number, scores in zip(chunk.tolist(), rows, strict=True):
-        if scores is not latest or len(scores) < _MANY_PARTS:
-            x, latest = problem.inputs[number], scores
+        if (encoded := problem.examples[number].encoded) is not latest or len(scores) < _MANY_PARTS:
+            x, latest = problem.inputs[number], encoded
             noisy = problem.perturb(x, scores, sigma, random) if sigma else scores
             noisy = noisy if problem.task.minimises == problem.oracle.minimises else -noisy
         yield noisy
