@@ -15,6 +15,7 @@ import numpy as np
 import margem
 from margem import Floats, Ints, Matrix, Problem, Report, Sparse, learned, setting
 from margem_perceptron.perturbed import Perturbed, contrasts
+from margem_perceptron.rows import stacked
 from margem_perceptron.trees import Tree
 
 _TREES_IN_A_PASS = 2
@@ -61,7 +62,7 @@ class Boosting(Perturbed):
         )
         if not (amounts := np.concatenate(weights)).any():
             return
-        tree = Tree.fit(_stacked(blocks), np.concatenate(targets), amounts, self.depth, count)
+        tree = Tree.fit(stacked(*blocks), np.concatenate(targets), amounts, self.depth, count)
         step = self.shrinkage / np.sqrt(1 + count / 10)
         self.trees.append(tuple(tree._replace(values=step * tree.values)))
 
@@ -167,11 +168,3 @@ def _lessons(
             targets[np.arange(len(site)), channel] = sign
             lessons.append((sites[site], targets, amounts[inside]))
     return lessons
-
-
-def _stacked(blocks: Sequence[Matrix]) -> Matrix:
-    if isinstance(blocks[0], np.ndarray):
-        return np.concatenate(blocks)
-    from scipy.sparse import vstack
-
-    return vstack(blocks, "csr")
