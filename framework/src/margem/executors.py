@@ -70,7 +70,7 @@ class Threads:
     def each(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """Call `function` on each item, side by side. The caller's thread takes its share."""
         items = list(items)
-        if self.count == 1 or len(items) < 2 or _local.busy:
+        if self._serial(items):
             return [function(item) for item in items]
         results: list[Any] = [None] * len(items)
         errors: dict[int, BaseException] = {}
@@ -112,15 +112,19 @@ class Threads:
         def call(chunk: Any) -> Result:
             return function(shared, chunk, *arguments)
 
-        if eager or len(chunks) < 2:
+        if eager or self._serial(chunks):
             return self.each(call, chunks)
         pace, results = self._paces.setdefault(function, _Pace()), list[Result]()
-        while len(results) < len(chunks):
-            together, most = pace.plan(self.count)
-            batch, began = chunks[len(results) :][:most], time.perf_counter()
-            results += self.each(call, batch) if together else map(call, batch)
-            pace.note(together, (time.perf_counter() - began) / sum(map(len, batch)))
+        with self:  # For both ways, so that timing never decides how BLAS sums.
+            while len(results) < len(chunks):
+                together, most = pace.plan(self.count)
+                batch, began = chunks[len(results) :][:most], time.perf_counter()
+                results += self.each(call, batch) if together else map(call, batch)
+                pace.note(together, (time.perf_counter() - began) / sum(map(len, batch)))
         return results
+
+    def _serial(self, items: Sequence[Any]) -> bool:
+        return self.count == 1 or len(items) < 2 or _local.busy
 
 
 class _Pace:
