@@ -194,7 +194,7 @@ def _city(side, routes):
     trips = [Trip(network, *random.integers(len(u), size=2).tolist()) for _ in range(routes)]
     costs = np.append(length * (1 + kind / 2), np.zeros(4))
     noisy = (costs * np.exp(0.3 * random.standard_normal(len(costs))) for _ in trips)
-    return margem.Data(trips, list(map(AStar().best, trips, noisy)))
+    return margem.Data(trips, list(map(AStar().best, trips, noisy, strict=True)))
 
 
 def _large(size, routes, form):

@@ -48,7 +48,7 @@ def test_joined_tracks_go_round_barriers_and_have_no_loops(track, moves):
 def test_exact_routes_are_kept_as_they_are():
     data = walks(1, 3, size=24)
     _, outputs = RouteTask().fit(data.X, data.y)
-    assert all(map(np.array_equal, outputs, data.y))
+    assert all(map(np.array_equal, outputs, data.y, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,15 @@
 """The array types that cross plugin boundaries."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
 
-Sparse: TypeAlias = tuple[Ints, Floats]
+type Sparse = tuple[Ints, Floats]
 """A vector as (index, value), both contiguous. Repeated indices add up."""
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A two-dimensional float array or a SciPy CSR matrix."""

@@ -3,7 +3,7 @@
 import contextlib
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numba
 from llvmlite import ir
@@ -11,7 +11,6 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would make isinf(inf) false. These flags only let sums be reordered and fused.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
@@ -26,7 +25,7 @@ class _ForgivingCache(FunctionCache):
             # loading machine code does not need.
             rtsys.initialize(context)
             return self._load_overload(signature, context)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             with contextlib.suppress(OSError):
                 self.flush()
             return None
@@ -37,7 +36,7 @@ class _ForgivingCache(FunctionCache):
 
 
 @overload
-def compiled(function: Function, /) -> Function: ...
+def compiled[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
 def compiled(
     *, reorder: bool = ..., lean: bool = ..., borrows: bool = ..., inner: bool = ...

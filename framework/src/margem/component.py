@@ -94,7 +94,7 @@ def literal(text: str) -> Any:
     word = text.strip().lower()
     try:
         return words[word] if word in words else ast.literal_eval(text.strip())
-    except (ValueError, SyntaxError, TypeError, RecursionError):
+    except ValueError, SyntaxError, TypeError, RecursionError:
         return text
 
 

@@ -48,7 +48,7 @@ class Constraints:
             np.repeat([False, True], [len(values) for values in floors]),
         )
 
-    def __and__(self, other: "Constraints") -> "Constraints":
+    def __and__(self, other: Constraints) -> Constraints:
         return Constraints(
             np.maximum(self.lower, other.lower),
             np.minimum(self.upper, other.upper),
@@ -57,7 +57,7 @@ class Constraints:
             np.concatenate([self.equal, other.equal]),
         )
 
-    def widened(self, size: int) -> "Constraints":
+    def widened(self, size: int) -> Constraints:
         """Return the same constraints on a longer vector, whose new weights are free."""
         more = (0, size - len(self.lower))
         return attrs.evolve(

@@ -97,5 +97,5 @@ class Estimator:
         """Return the components, if they can be made. Only `fit` reports that they cannot."""
         try:
             return self.unchecked()
-        except (MargemError, ValueError, TypeError, AttributeError):
+        except MargemError, ValueError, TypeError, AttributeError:
             return None

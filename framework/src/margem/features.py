@@ -34,7 +34,7 @@ class FeatureMap(Component):
     channels: int = learned(1)
     """The parts of each site. With "samples", the number of classes."""
 
-    def fit(self, task: "Task", inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
+    def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
         """Set `size`, learn any vocabulary or scaling, and return the inputs encoded."""
         raise NotImplementedError
 
@@ -54,7 +54,7 @@ class FeatureMap(Component):
         """Sum the features of parts, whose amounts may be negative. Indices may repeat."""
         raise NotImplementedError
 
-    def difference(self, task: "Task", example: Any, output: Any, sign: float) -> Sparse:
+    def difference(self, task: Task, example: Any, output: Any, sign: float) -> Sparse:
         """Return `sign` times the features of the example's own output less those of `output`.
 
         Override it only for features that are not sums over parts.
@@ -67,19 +67,19 @@ class FeatureMap(Component):
         """Return a row for each site. Required of a map that gives "sites"."""
         raise NotImplementedError
 
-    def constraints(self, problem: "Problem") -> "Constraints | None":
+    def constraints(self, problem: Problem) -> Constraints | None:
         """Return what the weights must satisfy. A map that does so gives "constraints"."""
         return None
 
-    def natural_start(self, problem: "Problem") -> Floats | None:
+    def natural_start(self, problem: Problem) -> Floats | None:
         """Return weights to start from where zero would be a poor start."""
         return None
 
-    def natural_rate(self, problem: "Problem") -> float:
+    def natural_rate(self, problem: Problem) -> float:
         """Return a step size that suits the units of the features."""
         return 1.0
 
-    def natural_slack_cost(self, problem: "Problem") -> float:
+    def natural_slack_cost(self, problem: Problem) -> float:
         """Return a C that suits the units and the number of the features."""
         return 1.0
 

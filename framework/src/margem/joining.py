@@ -48,7 +48,9 @@ def rivals(
         x, encoded, scores = _scored(problem, numbers, weights)
         examples, penalties = [problem.examples[n] for n in numbers], np.zeros(len(scores))
         if loss:
-            own = list(map(problem.loss.penalties, [task] * len(counts), examples, counts))
+            own = list(
+                map(problem.loss.penalties, [task] * len(counts), examples, counts, strict=True)
+            )
             np.concatenate(own, out=penalties[: sum(counts)])
         output = problem.oracle.best(
             x, scores - penalties if problem.oracle.minimises else scores + penalties

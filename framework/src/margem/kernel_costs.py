@@ -34,7 +34,7 @@ _UNEXPLAINED = 1e-4
 class KernelCosts(KernelForm):
     """Adds a cost interpolated by the kernel to each site. Its weights follow the base map's."""
 
-    def fit(self, task: "Task", inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
+    def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
         encoded = self.wrapped(self.base.fit(task, inputs, outputs))
         random, each, blocks = np.random.default_rng(self.seed), -(-_POOL // len(inputs)), []
         for number in random.permutation(len(inputs))[:_POOL]:
@@ -71,7 +71,7 @@ class KernelCosts(KernelForm):
         total = parts[1][inside] @ (self._shares(rows) if x.rows is None else rows)
         return np.append(index, np.arange(self.base.size, self.size)), np.append(value, total)
 
-    def constraints(self, problem: "Problem") -> Constraints:
+    def constraints(self, problem: Problem) -> Constraints:
         """Widen the base map's constraints.
 
         Its equality pins the scale, and so must count the kernel's costs too. That row is a

@@ -64,7 +64,7 @@ class KernelForm(FeatureMap):
 
     basis: Matrix = learned()
 
-    def attach(self, composition: "Composition") -> None:
+    def attach(self, composition: Composition) -> None:
         assert composition.kernel is not None
         self.base, self.kernel = composition.features, composition.kernel
         self.options, self.seed = composition.problem, composition.run.seed
@@ -81,10 +81,10 @@ class KernelForm(FeatureMap):
             for x in map(encoded.__getitem__, range(len(encoded)))
         ]
 
-    def natural_slack_cost(self, problem: "Problem") -> float:
+    def natural_slack_cost(self, problem: Problem) -> float:
         return self.base.natural_slack_cost(problem)
 
-    def constraints(self, problem: "Problem") -> Constraints | None:
+    def constraints(self, problem: Problem) -> Constraints | None:
         own = self.base.constraints(problem.under(self.base, [x.encoded for x in problem.encoded]))
         return own and own.widened(self.size)
 
@@ -100,7 +100,7 @@ class KernelFeatures(KernelForm):
     columns: Ints = learned()
     """The columns of the sites that go through the kernel."""
 
-    def fit(self, task: "Task", inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
+    def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
         encoded = self.wrapped(self.base.fit(task, inputs, outputs))
         self.channels = self.base.channels
         sites = [self.base.sites(x.encoded) for x in encoded]
@@ -141,7 +141,7 @@ class KernelFeatures(KernelForm):
     def attributes(self, weights: Floats) -> dict[str, Any]:
         return {"dual_coef_": self._alpha(weights).T, "support_vectors_": self.basis}
 
-    def natural_rate(self, problem: "Problem") -> float:
+    def natural_rate(self, problem: Problem) -> float:
         """Let one step move a site's score, with its two links, by about 1."""
         return 1 / (2 + float(self.kernel.diagonal(self.basis[:256]).mean()))
 

@@ -56,11 +56,11 @@ class Learner(Component):
 
     weights: Floats = learned()
 
-    def start(self, problem: "Problem") -> None:
+    def start(self, problem: Problem) -> None:
         """Prepare to train. `weights` is None, or a warm start."""
         self.weights = problem.feasible(self.weights)
 
-    def proceed(self, problem: "Problem") -> None:
+    def proceed(self, problem: Problem) -> None:
         """Prepare for a batch of `partial_fit`, in place of `start`; the learner gives "online".
 
         Fields are as the last call left them. In a loaded model the working ones are at their
@@ -68,7 +68,7 @@ class Learner(Component):
         """
         self.start(problem)
 
-    def step(self, problem: "Problem", report: Report) -> None:
+    def step(self, problem: Problem, report: Report) -> None:
         """Make pass number `report.passes`, counted from 0, and fill in the report.
 
         Set `converged` or `reason` to stop. Compiled calls should each take well under a
@@ -76,22 +76,22 @@ class Learner(Component):
         """
         raise NotImplementedError
 
-    def finish(self, problem: "Problem", report: Report) -> None:
+    def finish(self, problem: Problem, report: Report) -> None:
         """Bring the learned fields and the report up to date with the working state.
 
         It may come after any step or an interrupted one, and training may then go on unchanged.
         `problem.hurried` says to skip costly checks.
         """
 
-    def predict(self, problem: "Problem") -> Sequence[Any]:
+    def predict(self, problem: Problem) -> Sequence[Any]:
         """Return an output for each of the problem's inputs."""
         return problem.predict(self.weights)
 
-    def scores(self, problem: "Problem", number: int) -> Floats:
+    def scores(self, problem: Problem, number: int) -> Floats:
         """Return the learned score (or cost) of each part of one input."""
         return problem.features.scores(problem.encoded[number], self.weights)
 
-    def decision_function(self, problem: "Problem") -> Floats:
+    def decision_function(self, problem: Problem) -> Floats:
         """Score each label of each row; with two exclusive classes, return the second's lead."""
         everything = np.arange(len(problem))
         scores = problem.features.scores_many(problem.encoded, everything, self.weights)
@@ -100,11 +100,11 @@ class Learner(Component):
             return table[:, : problem.features.channels]
         return table[:, 1] - table[:, 0] if table.shape[1] == 2 else table
 
-    def attributes(self, problem: "Problem") -> dict[str, Any]:
+    def attributes(self, problem: Problem) -> dict[str, Any]:
         """Return the model's fitted attributes, such as `coef_`. The problem has no examples."""
         return problem.features.attributes(self.weights)
 
-    def verify_against(self, problem: "Problem") -> None:
+    def verify_against(self, problem: Problem) -> None:
         """Raise ValueError if learned fields read from a file do not fit the other components."""
         weights, shape = self.weights, (problem.size,)
         if weights.shape != shape or weights.dtype != float or not np.isfinite(weights).all():

@@ -32,7 +32,7 @@ class Loss(Component):
         penalties = self.penalties(task, example, task.counted(example.input, n_parts))
         return _excess(penalties, *task.parts(example.input, output), *example.parts)
 
-    def search(self, problem: "Problem", example: Example, scores: Floats) -> tuple[Any, float]:
+    def search(self, problem: Problem, example: Example, scores: Floats) -> tuple[Any, float]:
         """Return the output with the best score plus loss (or cost less loss), and its loss.
 
         `scores` are in the oracle's sense.

@@ -22,7 +22,7 @@ from margem.training import INTERRUPTED, train
 _FIRST_BATCH_FOR_A_KERNEL = 20
 
 
-def compose(task: Any, *, registry: Registry | None = None, **keywords: Any) -> "Model":
+def compose(task: Any, *, registry: Registry | None = None, **keywords: Any) -> Model:
     """Build a model for a task, and check that its components fit together.
 
     `learner`, `features`, `loss`, `oracle` and `kernel` take a name or an instance. Any other
@@ -34,7 +34,7 @@ def compose(task: Any, *, registry: Registry | None = None, **keywords: Any) -> 
     return model
 
 
-def load(path: str | os.PathLike[str], registry: Registry | None = None) -> "Model":
+def load(path: str | os.PathLike[str], registry: Registry | None = None) -> Model:
     """Open a model that `Model.save` wrote."""
     with archive.reading(path, "model") as saved:
         fitted = model_files.rebuild(registry or installed(), saved["components"])

@@ -62,7 +62,7 @@ class Problem:
 
     def __init__(
         self,
-        composition: "Composition",
+        composition: Composition,
         inputs: Sequence[Any] = (),
         encoded: Sequence[Any] | None = None,
         outputs: Sequence[Any] = (),
@@ -175,7 +175,7 @@ class Problem:
         part.example_weights = self.example_weights[numbers]
         return part
 
-    def under(self, features: "FeatureMap", encoded: Sequence[Any]) -> Self:
+    def under(self, features: FeatureMap, encoded: Sequence[Any]) -> Self:
         """Return the same examples under another feature map."""
         other = self._copy()
         for name in ("examples", "constraints"):

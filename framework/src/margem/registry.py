@@ -134,7 +134,7 @@ class Registry:
             str(item) for item in found if isinstance(item, PluginError)
         ]
 
-    def compose(self, task: Any, **keywords: Any) -> "Model":
+    def compose(self, task: Any, **keywords: Any) -> Model:
         """Build a model from this registry's components; see `margem.compose`."""
         from margem.model import compose
 

@@ -42,7 +42,7 @@ class Shards:
 class _Reader:
     """Reads each shard into a problem of its own, once in each process that needs it."""
 
-    composition: "Composition"
+    composition: Composition
     shards: Shards
     layout: Any
     held: dict[int, Problem] = attrs.field(factory=dict)
@@ -111,7 +111,7 @@ class ShardedProblem(Problem):
 
     inputs: Any
 
-    def __init__(self, first: Problem, composition: "Composition", shards: Shards, layout: Any):
+    def __init__(self, first: Problem, composition: Composition, shards: Shards, layout: Any):
         if composition.problem.rivals != "oracle":
             raise CompositionError('rivals="training" needs every output at once, so no shards')
         vars(self).update(vars(first), constraints=first.constraints)

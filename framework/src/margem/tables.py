@@ -4,7 +4,7 @@ import functools
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import attrs
 import numpy as np
@@ -16,7 +16,7 @@ from margem.errors import InputError
 
 log = logging.getLogger("margem")
 
-Columns: TypeAlias = Mapping[str, Any] | pl.DataFrame
+type Columns = Mapping[str, Any] | pl.DataFrame
 
 _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "?", "-"]
 _DECIMAL_COMMA = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"

@@ -155,7 +155,7 @@ class Task(Component):
         hits = [self.same(a, b) for a, b in zip(y, predictions, strict=True)]
         return float(np.average(hits, weights=weights))
 
-    def evaluate(self, model: "Model", data: Data, predictions: Any) -> dict[str, Any]:
+    def evaluate(self, model: Model, data: Data, predictions: Any) -> dict[str, Any]:
         """Return the figures of `margem evaluate`: scalars, dicts, and tables as lists of dicts."""
         return {"score": self.score(self.inputs(data.X), data.y, predictions)}
 
@@ -163,11 +163,11 @@ class Task(Component):
         """Restate the learner's fitted attributes, such as `coef_`, in the user's units."""
         return found
 
-    def describe(self, model: "Model") -> dict[str, Any]:
+    def describe(self, model: Model) -> dict[str, Any]:
         """Say what was learned in the user's terms, for `margem inspect`."""
         return {}
 
-    def draw(self, figure: "FigureBase", model: "Model", data: Data, predictions: Any) -> None:
+    def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
         """Draw predictions on a matplotlib figure. `data.y` may be None."""
         raise InputError("this task has no picture")
 

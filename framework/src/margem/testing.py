@@ -219,4 +219,4 @@ def _same_model(case: Case, first: Model, second: Model, when: str) -> None:
         model.composition_.learner.predict(model.problem(case.X)) for model in (first, second)
     ]
     same = first.composition_.task.same
-    assert all(map(same, *outputs)), f"the predictions differ {when}"
+    assert all(map(same, *outputs, strict=True)), f"the predictions differ {when}"

@@ -17,7 +17,7 @@ class TrainingOutputs(Oracle):
     gives = {"exact", "k-best"}
 
     @classmethod
-    def of(cls, problem: "Problem") -> Self:
+    def of(cls, problem: Problem) -> Self:
         oracle = cls()
         vars(oracle).update(task=problem.task, minimises=problem.oracle.minimises, known=[])
         for output in problem.outputs:

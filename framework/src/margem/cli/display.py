@@ -56,7 +56,7 @@ def check_picture(path: files.PathLike) -> None:
         raise click.UsageError(f"cannot draw {path}: name a .png, .svg or .pdf file")
 
 
-def save_picture(path: files.PathLike, draw: Callable[["Figure"], None]) -> None:
+def save_picture(path: files.PathLike, draw: Callable[[Figure], None]) -> None:
     """Call `draw` on a new figure, which it may resize, and save that in the path's format."""
     check_picture(path)
     import matplotlib

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def compose(
     registry: Registry, task: str, assignments: Sequence[str] = (), **keywords: Any
-) -> "Model":
+) -> Model:
     """Compose a model from keywords, of which None means the default, and `--set` texts."""
     from margem.component import literal
     from margem.composition import BASES
@@ -35,7 +35,7 @@ def compose(
     return model
 
 
-def open_model(registry: Registry, path: files.PathLike, **run_options: Any) -> "Model":
+def open_model(registry: Registry, path: files.PathLike, **run_options: Any) -> Model:
     """Load a model, with any run options that are not None."""
     from margem.model import load
 
@@ -43,18 +43,18 @@ def open_model(registry: Registry, path: files.PathLike, **run_options: Any) -> 
     return load(path, registry).set_params(**given)
 
 
-def fit(model: "Model", data: "Data | Shards", validation: "Data | None" = None) -> None:
+def fit(model: Model, data: Data | Shards, validation: Data | None = None) -> None:
     """Train under a progress bar."""
     with progress("training", model.composition().learner.max_passes) as update:
 
-        def advance(report: "Report") -> None:
+        def advance(report: Report) -> None:
             figures = report.curve[-1].items()
             update(report.passes, "  ".join(f"{k} {v:.4g}" for k, v in figures if k != "seconds"))
 
         model.set_params(callback=advance).fit(data, validation=validation)
 
 
-def summary(model: "Model") -> dict[str, Any]:
+def summary(model: Model) -> dict[str, Any]:
     """Return a fitted model's report as plain values."""
     import attrs
 
@@ -69,7 +69,7 @@ def _pairs(assignments: Sequence[str]) -> dict[str, str]:
     return {key.strip(): text for key, text in (item.split("=", 1) for item in assignments)}
 
 
-def _parsed(model: "Model", texts: Mapping[str, str]) -> dict[str, Any]:
+def _parsed(model: Model, texts: Mapping[str, str]) -> dict[str, Any]:
     from margem.component import rules
 
     composition = model.unchecked()

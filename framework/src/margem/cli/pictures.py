@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from margem.task import Data
 
 
-def save_predictions(path: Path, model: "Model", data: "Data", predictions: Any) -> None:
+def save_predictions(path: Path, model: Model, data: Data, predictions: Any) -> None:
     task = model.composition_.task
     save_picture(path, lambda figure: task.draw(figure, model, data, predictions))
 
 
-def side_by_side(panels: Mapping[str, tuple["Model", Any]], data: "Data", figure: "Figure") -> None:
+def side_by_side(panels: Mapping[str, tuple[Model, Any]], data: Data, figure: Figure) -> None:
     """Draw each model's predictions under its caption."""
     places: Any = [figure]
     if len(panels) > 1:
@@ -31,7 +31,7 @@ def side_by_side(panels: Mapping[str, tuple["Model", Any]], data: "Data", figure
             place.suptitle(caption)
 
 
-def curve(report: "Report", figure: "Figure") -> None:
+def curve(report: Report, figure: Figure) -> None:
     """Draw each figure that the learner reported against the passes."""
     names = dict.fromkeys(name for point in report.curve for name in point)
     shown = [name for name in names if name not in ("passes", "seconds")] or ["seconds"]

@@ -103,13 +103,13 @@ def train(
     show({"model": output, **model.composition_.names, **models.summary(model)}, as_json)
 
 
-def _shards(paths: Sequence[Path], size: int) -> "Shards":
+def _shards(paths: Sequence[Path], size: int) -> Shards:
     from margem.shards import Shards
 
     return Shards(paths[first : first + size] for first in range(0, len(paths), size))
 
 
-def _save_interrupted(model: "Model", output: Path) -> None:
+def _save_interrupted(model: Model, output: Path) -> None:
     """Keep the best model so far, but never in place of a finished one."""
     if output.exists():
         output = output.with_stem(f"{output.stem}-interrupted")

@@ -31,7 +31,7 @@ class Packed:
     def __init__(self, rows: Any, squares: np.ndarray, width: int) -> None:
         self.rows, self.squares, self.shape = rows, squares, (len(squares), width)
 
-    def __getitem__(self, which: Any) -> "Packed":
+    def __getitem__(self, which: Any) -> Packed:
         rows = self.rows
         if isinstance(rows, Compressed):
             rows = Compressed(_take(rows.spans, which), rows.indices, rows.values)

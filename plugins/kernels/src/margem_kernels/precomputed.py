@@ -14,7 +14,7 @@ class _Choice:
     def __init__(self, matrix: Matrix, numbers: Ints) -> None:
         self.matrix, self.numbers, self.shape = matrix, numbers, numbers.shape
 
-    def __getitem__(self, which: Any) -> "_Choice":
+    def __getitem__(self, which: Any) -> _Choice:
         return _Choice(self.matrix, self.numbers[which])
 
 

@@ -151,7 +151,7 @@ def coded_names(names: Sequence[str], coding: Coding | None) -> list[str]:
 def _floats(cells: np.ndarray) -> Floats | None:
     try:
         return cells.astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -67,7 +67,7 @@ def numbers(given: Any) -> Floats | None:
         given = np.ma.filled(given.astype(float), np.nan)
     try:
         array = np.asarray(given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return np.asarray(array, np.float64, order="C") if array.dtype.kind in "biuf" else None
 

@@ -95,18 +95,18 @@ class RowTask(TableTask):
             found["support_vectors_"] = columns.raw_rows(found["support_vectors_"], self.coding)
         return found
 
-    def label_columns(self, table: "Table") -> list[str]:
+    def label_columns(self, table: Table) -> list[str]:
         """Return the columns of a training table that hold the answers."""
         raise NotImplementedError
 
-    def feature_names(self, model: "Model") -> Sequence[Any]:
+    def feature_names(self, model: Model) -> Sequence[Any]:
         """Name the columns of the coded rows; those of a LIBSVM file by their indices."""
         if self.names:
             return columns.coded_names(self.names, self.coding)
         first = (model.layout_ or {}).get("first_index", 0)
         return range(first, first + self.n_features_in_)
 
-    def summary(self, model: "Model") -> dict[str, Any]:
+    def summary(self, model: Model) -> dict[str, Any]:
         """Say how the columns were used."""
         layout = model.layout_ or {}
         used = {*layout.get("features", ()), *layout.get("labels", ())}

@@ -138,7 +138,7 @@ def simulate(
     first, p, q, frozen = _setting_out(registry, seed, **model)
     edges = np.zeros(steps + 1)
 
-    def counted() -> Iterator["Graph"]:
+    def counted() -> Iterator[Graph]:
         run = simulation.simulate(first, p, q, steps, seed=seed, **frozen)
         with cli.progress("simulating", steps) as update:
             for step, graph in enumerate(itertools.chain([first], run)):
@@ -172,7 +172,7 @@ def _setting_out(
     model_path: Path | None,
     freeze: Sequence[str],
     **kind: Any,
-) -> tuple["Graph", float, float, dict[str, Any]]:
+) -> tuple[Graph, float, float, dict[str, Any]]:
     """Return the first graph, p, q and what is frozen, from the options given."""
     from margem_markov import graph, logs, measures, simulation
 

@@ -26,7 +26,7 @@ class Estimate:
     absences: int
     """The trials in which a missing edge stayed missing."""
     confidence: float = 0.95
-    groups: dict[tuple[Any, Any], "Estimate"] = attrs.field(factory=dict, repr=False)
+    groups: dict[tuple[Any, Any], Estimate] = attrs.field(factory=dict, repr=False)
     """An estimate for the pairs between each two groups of nodes."""
 
     @property

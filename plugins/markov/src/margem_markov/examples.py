@@ -1,7 +1,7 @@
 """The forms that the markov task's inputs and outputs take."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 
@@ -9,7 +9,7 @@ from margem_markov import measures
 from margem_markov.graph import Graph
 from margem_markov.simulation import Chain
 
-Target: TypeAlias = Graph | Mapping[str, float]
+type Target = Graph | Mapping[str, float]
 """The graph that followed, or the statistics wanted of it."""
 
 

@@ -106,7 +106,7 @@ class Graph:
         ends = (side.tolist() for side in self.ends())
         return [(self.nodes[i], self.nodes[j]) for i, j in zip(*ends, strict=True)]
 
-    def on(self, pairs: Pairs) -> "Graph":
+    def on(self, pairs: Pairs) -> Graph:
         """Return the same edges over another set of pairs, matching nodes by name."""
         sources, targets = self.ends()
         if not _same(pairs.nodes, self.nodes):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, FigureBase
 
 
-def draw_histories(figure: "FigureBase", histories: Mapping[str, History]) -> None:
+def draw_histories(figure: FigureBase, histories: Mapping[str, History]) -> None:
     """Draw each history's density, edge lifetimes and clustering."""
     if figure.figure is figure:
         figure.figure.set_size_inches(13, 4)
@@ -36,7 +36,7 @@ def draw_histories(figure: "FigureBase", histories: Mapping[str, History]) -> No
     density.legend()
 
 
-def draw_run(figure: "Figure", edges: np.ndarray, expected: np.ndarray) -> None:
+def draw_run(figure: Figure, edges: np.ndarray, expected: np.ndarray) -> None:
     """Draw a simulation's edge count beside its exact expectation."""
     figure.set_size_inches(7, 4)
     axes = figure.subplots()
@@ -46,7 +46,7 @@ def draw_run(figure: "Figure", edges: np.ndarray, expected: np.ndarray) -> None:
     axes.legend()
 
 
-def _line(axes: "Axes", values: np.ndarray, label: str) -> None:
+def _line(axes: Axes, values: np.ndarray, label: str) -> None:
     """Plot at most 400 points, each the mean of a block of steps."""
     starts = np.arange(0, len(values), -(-len(values) // 400))
     means = np.add.reduceat(values, starts) / np.diff(starts, append=len(values))

@@ -36,7 +36,7 @@ class Chain:
         pairs: Pairs,
         frozen_nodes: Iterable[Any] | None = None,
         frozen_pairs: Iterable[Sequence[Any]] | None = None,
-    ) -> "Chain":
+    ) -> Chain:
         free = np.ones(len(pairs.nodes), bool)
         if frozen_nodes is not None:
             free[pairs.numbers(frozen_nodes)] = False

@@ -26,7 +26,7 @@ class Measure(NamedTuple):
     margin: float | None = None
 
     @classmethod
-    def of(cls, lead: float, length: float) -> "Measure":
+    def of(cls, lead: float, length: float) -> Measure:
         """Turn the true outputs' least lead into a distance, given the weights' length."""
         known = length > 0 and math.isfinite(lead)
         return cls(bool(lead > 0), float(lead / length) if known else None)

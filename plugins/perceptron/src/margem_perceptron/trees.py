@@ -19,7 +19,7 @@ class Tree(NamedTuple):
     """For each node, a value for each channel."""
 
     @classmethod
-    def fit(cls, rows: Matrix, targets: Floats, weights: Floats, depth: int, seed: int) -> "Tree":
+    def fit(cls, rows: Matrix, targets: Floats, weights: Floats, depth: int, seed: int) -> Tree:
         from sklearn.tree import DecisionTreeRegressor
 
         if not isinstance(rows, np.ndarray):

@@ -35,9 +35,7 @@ _OUTPUTS = ("output", "surface", "cost_to_go", "potentials", "picture")
 @click.option("--picture", type=_PATH, help="Draw the costs and routes: .png, .svg or .pdf.")
 @cli.json_option
 @click.pass_obj
-def plan(
-    registry: "margem.Registry", /, paths: Sequence[Path], as_json: bool, **given: Any
-) -> None:
+def plan(registry: margem.Registry, /, paths: Sequence[Path], as_json: bool, **given: Any) -> None:
     """Plan routes on a cost file, or on a map's learned costs.
 
     MAP is a raster of costs, an edge table or a Moving AI map; with --model or --learn, it is a

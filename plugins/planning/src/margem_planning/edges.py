@@ -75,7 +75,7 @@ class Edges:
 def _find(places: dict[Hashable, int], name: Any, role: str, kind: str) -> int:
     try:
         return places[name]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         name = name.item() if isinstance(name, np.generic) else name
         raise margem.InputError(
             f"{role} {name!r} is not in the network, whose {kind} are like {next(iter(places))!r}"

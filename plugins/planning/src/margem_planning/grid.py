@@ -103,7 +103,7 @@ def check_cell(point: Any, shape: tuple[int, ...], role: str) -> tuple[int, int]
         row, column = point
         cell = (int(row), int(column))
         whole = cell == (row, column)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         whole = False
     if not whole:
         raise margem.InputError(f"{role} must be a whole (row, column), not {point!r}")

@@ -79,7 +79,7 @@ def _scenario(path: files.PathLike, number: int, text: str) -> Scenario:
         (width, height, start_x, start_y, goal_x, goal_y), length = map(int, fields), float(last)
         if not 0 <= length < math.inf:
             raise ValueError
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         raise margem.InputError(
             f"{path}, line {number}: expected bucket, map, width, height, start x and y, "
             "goal x and y, and length, separated by tabs or spaces"

@@ -27,7 +27,9 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 def choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints]) -> int:
     """Return the block size for tracks, given as their `points` and as joined `routes`."""
-    if all(grid.n_sites <= _SMALL_MAP for grid in grids) or all(map(tracks.exact, points, routes)):
+    if all(grid.n_sites <= _SMALL_MAP for grid in grids) or all(
+        map(tracks.exact, points, routes, strict=True)
+    ):
         return 1
     pairs = list(zip(grids, routes, strict=True))
     areas = [_window(Frame.whole(grid), route).size for grid, route in pairs]

@@ -8,7 +8,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from margem_planning.network import TURNS, Network
 from margem_planning.search.graph import Graph, Links
 from margem_planning.search.lattice import Lattice
 
-Space: TypeAlias = Lattice | Graph
+type Space = Lattice | Graph
 
 
 def of_costs(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from margem_planning.views import Frame, Leg, View
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
-Result = TypeVar("Result")
 
 _GRAINS_IN_A_ROUTE = 5
 
@@ -210,7 +209,7 @@ class RouteTask(margem.Task):
         return demo()
 
     def draw(
-        self, figure: "FigureBase", model: margem.Model, data: margem.Data, predictions: Any
+        self, figure: FigureBase, model: margem.Model, data: margem.Data, predictions: Any
     ) -> None:
         from margem_planning import pictures
 
@@ -245,7 +244,9 @@ def _trips(X: Any) -> list[Trip]:
     return trips
 
 
-def _each(function: Callable[..., Result], trips: Sequence[Any], *routes: Any) -> list[Result]:
+def _each[Result](
+    function: Callable[..., Result], trips: Sequence[Any], *routes: Any
+) -> list[Result]:
     """Call a function on each trip and its routes, and say which one an error is about."""
     for side in routes:
         if not hasattr(side, "__len__") or len(side) != len(trips):

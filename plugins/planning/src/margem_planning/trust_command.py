@@ -71,7 +71,7 @@ def trust(
     )
 
 
-def _draw(figure: "Figure", area: Any, uses: Any) -> None:
+def _draw(figure: Figure, area: Any, uses: Any) -> None:
     from margem_planning.pictures.corridors import draw_corridor
 
     draw_corridor(figure, area, uses)

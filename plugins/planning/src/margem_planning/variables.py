@@ -31,7 +31,7 @@ class Numbers:
     width = 2
 
     @classmethod
-    def fit(cls, name: str, values: Sequence[np.ndarray]) -> "Numbers":
+    def fit(cls, name: str, values: Sequence[np.ndarray]) -> Numbers:
         known = np.concatenate(values, dtype=float)
         known = known[np.isfinite(known)]
         if not known.size or known.min() == known.max():
@@ -64,7 +64,7 @@ class Classes:
         return len(self.labels)
 
     @classmethod
-    def fit(cls, name: str, maps: Sequence[tuple[np.ndarray, np.ndarray, Mapping]]) -> "Classes":
+    def fit(cls, name: str, maps: Sequence[tuple[np.ndarray, np.ndarray, Mapping]]) -> Classes:
         """Learn from the values, those of them near routes, and the legend of each map."""
         legend = {code: str(label) for _, _, own in maps for code, label in own.items()}
         codes: dict[Any, str] = {}

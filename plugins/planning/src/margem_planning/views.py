@@ -25,11 +25,11 @@ class Frame(NamedTuple):
     right: int
 
     @classmethod
-    def whole(cls, grid: Grid, cell: int = 1) -> "Frame":
+    def whole(cls, grid: Grid, cell: int = 1) -> Frame:
         return cls(grid, cell, 0, 0, -(-grid.shape[0] // cell), -(-grid.shape[1] // cell))
 
     @classmethod
-    def of(cls, grid: Grid) -> "Frame":
+    def of(cls, grid: Grid) -> Frame:
         """Return what a view shows, or all of any other grid."""
         return grid.frame if isinstance(grid, View) else cls.whole(grid)
 
@@ -47,7 +47,7 @@ class Frame(NamedTuple):
         top, left, bottom, right = (edge * self.cell for edge in self[2:])
         return slice(top, bottom), slice(left, right)
 
-    def cropped(self, top: int, left: int, bottom: int, right: int) -> "Frame":
+    def cropped(self, top: int, left: int, bottom: int, right: int) -> Frame:
         """Return another rectangle of the same blocks, cut off at the map's edge."""
         rows, columns = Frame.whole(self.grid, self.cell).shape
         edges = max(top, 0), max(left, 0), min(bottom, rows), min(right, columns)

@@ -78,7 +78,7 @@ class Binary:
         rows = self.gram.rows
         return rows if len(self) == rows.shape[0] else rows[self.members]
 
-    def subset(self, numbers: Ints) -> "Binary":
+    def subset(self, numbers: Ints) -> Binary:
         chosen = self.members[numbers], self.signs[numbers], self.costs[numbers]
         return Binary(self.gram, *chosen, self.hard, self.check_time)
 

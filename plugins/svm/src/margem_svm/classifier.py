@@ -110,7 +110,7 @@ class SVM(Learner):
 
     def finish(self, problem: Problem, report: Report) -> None:
         pairing, kernel = _PAIRINGS[problem], _kernel(problem)
-        states = list(map(strategy.salvaged, pairing.binaries, self._states()))
+        states = list(map(strategy.salvaged, pairing.binaries, self._states(), strict=True))
         points = [state.point for state in states]
         self.support, self.counts, self.coefficients = pairing.joined(points)
         self.basis = kernel.basis(pairing.rows, self.support)
@@ -128,7 +128,9 @@ class SVM(Learner):
         if any(binary.salvage for binary in pairing.binaries):
             report.objective = report.gap = report.margin = report.separated = None
         report.details["support_vectors"] = len(self.support)
-        if not problem.hurried and any(map(strategy.indefinite, pairing.binaries, points)):
+        if not problem.hurried and any(
+            map(strategy.indefinite, pairing.binaries, points, strict=True)
+        ):
             report.details["indefinite_kernel"] = True
             warnings.warn(
                 "the kernel is indefinite on these rows, so the problem is not convex: the fit is "

@@ -16,7 +16,7 @@ class Design(NamedTuple):
     scale: Floats
 
     @classmethod
-    def of(cls, rows: Matrix, signs: Floats) -> "Design":
+    def of(cls, rows: Matrix, signs: Floats) -> Design:
         count, width = rows.shape
         dense = isinstance(rows, np.ndarray)
         share = np.mean(rows[:: 1 + count // 256] != 0) if dense else rows.nnz / count / width
@@ -33,7 +33,7 @@ class Design(NamedTuple):
         return cls(matrix, centre, scale)
 
     @classmethod
-    def _sparse(cls, rows: Matrix, signs: Floats) -> "Design":
+    def _sparse(cls, rows: Matrix, signs: Floats) -> Design:
         from scipy import sparse
 
         count, width = rows.shape

@@ -44,7 +44,7 @@ class Machines:
         first, second = pairs(len(counts))
         self.size, ends = len(first), np.cumsum(counts)
         self.groups: list[tuple[slice, Any, Floats]] = []
-        for number, span in enumerate(map(slice, ends - counts, ends)):
+        for number, span in enumerate(map(slice, ends - counts, ends, strict=True)):
             columns = np.flatnonzero((first == number) | (second == number))
             self.groups.append((span, columns, np.ascontiguousarray(coefficients[:, span].T)))
         if self.size * ends[-1] <= 2**16 or self.size == 1:  # Then one product is quicker.

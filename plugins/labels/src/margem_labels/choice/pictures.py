@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _SHOWN = 40
 
 
-def draw(task: "Choice", figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+def draw(task: Choice, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
     axes, inputs = figure.subplots(), task.inputs(data.X)
     scores = [model.part_scores(x) for x in inputs[:_SHOWN]]
     places = np.arange(1, len(scores) + 1)

@@ -78,7 +78,7 @@ class Choice(CandidateTask):
             "mean_reciprocal_rank": (1 / ranks).mean(),
         }
 
-    def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+    def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
         from margem_labels.choice import pictures
 
         pictures.draw(self, figure, model, data, predictions)

@@ -20,9 +20,7 @@ _MOST_POINTS = 5000
 _MOST_CLASSES = 30
 
 
-def draw(
-    task: "Classify", figure: "FigureBase", model: Model, data: Data, predictions: Any
-) -> None:
+def draw(task: Classify, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
     axes, inputs = figure.subplots(), task.inputs(data.X)
     flat = task.n_features_in_ == 2 and not (task.coding and task.coding["categories"])
     if flat and "precomputed" not in model.composition_.capabilities:
@@ -39,7 +37,7 @@ def draw(
         axes.set_title(f"accuracy {task.score(inputs, data.y, predictions):.1%}")
 
 
-def _boundary(task: "Classify", axes: "Axes", model: Model, points: Floats, labels: Any) -> None:
+def _boundary(task: Classify, axes: Axes, model: Model, points: Floats, labels: Any) -> None:
     count, classes = len(task.classes_), task.classes_
     colours = colormaps["tab10"](np.arange(count) % 10)
     pad = 0.06 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
@@ -77,7 +75,7 @@ def _boundary(task: "Classify", axes: "Axes", model: Model, points: Floats, labe
 
 
 def _level(
-    axes: "Axes", x: Floats, y: Floats, lead: Floats, levels: list[float], style: str, name: str
+    axes: Axes, x: Floats, y: Floats, lead: Floats, levels: list[float], style: str, name: str
 ) -> None:
     if levels := [level for level in levels if lead.min() < level < lead.max()]:
         axes.contour(x, y, lead, levels, colors="black", linestyles=style, linewidths=1.2)
@@ -93,7 +91,7 @@ def _commonest(labels: list[Any], counts: np.ndarray) -> tuple[list[str], np.nda
     return [str(labels[number])[:30] for number in kept], counts[np.ix_(kept, kept)]
 
 
-def _confusion(axes: "Axes", labels: list[Any], counts: np.ndarray) -> None:
+def _confusion(axes: Axes, labels: list[Any], counts: np.ndarray) -> None:
     names, counts = _commonest(labels, counts)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

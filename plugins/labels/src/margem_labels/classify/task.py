@@ -119,7 +119,7 @@ class Classify(RowTask):
         weights = weight_table(self.feature_names(model), slopes[0], self.coding)
         return found | {"positive_class": found["classes"][1], "bias": bias, "weights": weights}
 
-    def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+    def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
         from margem_labels.classify import pictures
 
         pictures.draw(self, figure, model, data, predictions)
@@ -136,7 +136,7 @@ class Classify(RowTask):
         }
         return Demo("Ripley's two classes: 250 training and 1,000 test points", train, test, models)
 
-    def label_columns(self, table: "Table") -> list[str]:
+    def label_columns(self, table: Table) -> list[str]:
         from margem_labels.reading import sheets
 
         return [sheets.label_column(self, table)]

@@ -21,7 +21,7 @@ class Source(NamedTuple):
 
 
 def read(
-    task: "Matching", paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
+    task: Matching, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
 ) -> Data:
     lines = candidates.read(task, paths, layout, answers, _keys, inner=2)
     if lines.keys.width not in (2, 3):

@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 _SHOWN = 4
 
 
-def draw(
-    task: "Matching", figure: "FigureBase", model: Model, data: Data, predictions: Any
-) -> None:
+def draw(task: Matching, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
     inputs = task.inputs(data.X)
     truth = None if data.y is None else task.outputs(inputs, data.y)
     count = min(len(inputs), _SHOWN)

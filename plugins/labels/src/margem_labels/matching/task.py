@@ -105,7 +105,7 @@ class Matching(CandidateTask):
             "exact_match": (shares == 1).mean(),
         }
 
-    def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+    def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
         from margem_labels.matching import pictures
 
         pictures.draw(self, figure, model, data, predictions)

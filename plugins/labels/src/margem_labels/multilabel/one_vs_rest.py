@@ -7,7 +7,7 @@ has one multiplier in [0, C·sᵢ] for each row and no other constraint, so each
 exact step. A pass sweeps the rows that the last one found unsettled, then measures the gap.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -27,8 +27,8 @@ from margem import (
 )
 from margem_labels.matrices import stacked
 
-_Csr: TypeAlias = tuple[Ints, np.ndarray, Floats]
-_Label: TypeAlias = tuple[np.ndarray, Floats, Floats, Floats, Floats, np.ndarray]
+type _Csr = tuple[Ints, np.ndarray, Floats]
+type _Label = tuple[np.ndarray, Floats, Floats, Floats, Floats, np.ndarray]
 
 _WORK = 4
 """The rows that a pass may visit, as a multiple of all rows."""

@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 _MOST_LABELS = 40
 
 
-def draw(
-    task: "Multilabel", figure: "FigureBase", model: Model, data: Data, predictions: Any
-) -> None:
+def draw(task: Multilabel, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
     arcs, bars = figure.subplots(1, 2, sharey=True, width_ratios=(1, 4))
     labels, truth, found = task.compared(predictions if data.y is None else data.y, predictions)
     common = set(np.argsort(-truth.sum(axis=0, dtype=int), kind="stable")[:_MOST_LABELS])

@@ -159,7 +159,7 @@ class Multilabel(RowTask):
             ]
         return found
 
-    def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+    def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
         from margem_labels.multilabel import pictures
 
         pictures.draw(self, figure, model, data, predictions)
@@ -175,7 +175,7 @@ class Multilabel(RowTask):
         tags.classifier_tags.multi_class = False
         tags.target_tags.single_output = False
 
-    def label_columns(self, table: "Table") -> list[str]:
+    def label_columns(self, table: Table) -> list[str]:
         from margem_labels.multilabel import files
 
         names: list[Any] = self.classes_.tolist() if self.n_features_in_ else [None]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def read(
-    task: "RowTask", paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
+    task: RowTask, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
 ) -> Data:
     """Return the features with no y. The source is the tables that hold the labels."""
     contents = [libsvm.content_of(path) for path in paths]
@@ -52,7 +52,7 @@ def write(path: Path, data: Data, answers: dict[str, Any]) -> None:
 
 
 def _read_tables(
-    task: "RowTask", paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
+    task: RowTask, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
 ) -> Data:
     found = [sheets.open_table(path, task.header) for path in paths]
     if layout is None and task.n_features_in_:
@@ -67,7 +67,7 @@ def _read_tables(
     return Data(sheets.features(found, layout, task.fill), None, layout, found)
 
 
-def _layout_of_fitted(task: "RowTask", table: Table, answers: bool) -> dict[str, Any]:
+def _layout_of_fitted(task: RowTask, table: Table, answers: bool) -> dict[str, Any]:
     """Lay out a file for a model that was trained in Python."""
     labels = task.label_columns(table) if answers or len(table.names) > task.n_features_in_ else []
     layout = sheets.plan(task, table, labels if answers or not task.names else [])

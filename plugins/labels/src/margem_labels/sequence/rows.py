@@ -39,13 +39,13 @@ class Rows(NamedTuple):
         matrix.sum_duplicates()
         return matrix
 
-    def keeping(self, numbers: np.ndarray) -> "Rows":
+    def keeping(self, numbers: np.ndarray) -> Rows:
         """Give the entries these columns instead, and drop those that get -1."""
         places = np.flatnonzero(numbers >= 0)
         values = self.values if self.values is ONES else self.values[places]
         return Rows(_kept_starts(self.starts, numbers), numbers[places], values)
 
-    def split(self, lengths: Ints) -> list["Rows"]:
+    def split(self, lengths: Ints) -> list[Rows]:
         """Return the rows of each sentence."""
         starts, columns, values = self[:3]
         bounds = zip(lengths.tolist(), lengths.cumsum().tolist(), strict=True)
@@ -92,7 +92,14 @@ def joined(sentences: Sequence[Rows]) -> Rows:
         return of_matrices([table], table.shape[1])[0]
     starts = np.concatenate([x.starts for x in sentences])
     lasts = np.cumsum([len(x.starts) for x in sentences]) - 1
-    spans = list(map(slice, starts[np.append(0, lasts[:-1] + 1)].tolist(), starts[lasts].tolist()))
+    spans = list(
+        map(
+            slice,
+            starts[np.append(0, lasts[:-1] + 1)].tolist(),
+            starts[lasts].tolist(),
+            strict=False,
+        )
+    )
     sizes = np.append(0, np.delete(np.diff(starts), lasts[:-1]))
     columns, values = np.concatenate([first.columns[span] for span in spans]), first.values
     if len(values) > 1:

@@ -178,7 +178,7 @@ class Tagging(Task):
     def describe(self, model: Model) -> dict[str, Any]:
         return report.describe(model)
 
-    def draw(self, figure: "FigureBase", model: Model, data: Data, predictions: Any) -> None:
+    def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
         from margem_labels.sequence import picture
 
         picture.draw(figure, model, data, predictions)

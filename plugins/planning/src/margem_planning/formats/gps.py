@@ -58,7 +58,7 @@ def read_geojson(path: Path) -> Tracks:
         lines = list(_lines(content, ""))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}; export it again") from error
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError, OverflowError):
+    except AttributeError, LookupError, TypeError, ValueError, RecursionError, OverflowError:
         raise InputError(
             f"{path} is not GeoJSON whose lines are lists of [longitude, latitude]; export it again"
         ) from None

@@ -29,7 +29,7 @@ class Polylines(Sequence[Floats]):
     def __getitem__(self, edge: Any) -> Any:
         return self.points[self.starts[edge] : self.starts[edge + 1]]
 
-    def reversed_where(self, edges: np.ndarray) -> "Polylines":
+    def reversed_where(self, edges: np.ndarray) -> Polylines:
         counts, order = np.diff(self.starts), np.arange(len(self.points))
         mirrored = np.repeat(self.starts[:-1] + self.starts[1:] - 1, counts) - order
         order = np.where(np.repeat(edges, counts), mirrored, order)

@@ -84,7 +84,7 @@ class Tracks:
         """The first and the last row of each route."""
         return np.column_stack([self.starts[:-1], self.starts[1:] - 1])
 
-    def only_ends(self) -> "Tracks":
+    def only_ends(self) -> Tracks:
         rows = self.ends.ravel()
         lines = None if self.lines is None else self.lines[rows]
         starts = np.arange(len(self.starts)) * 2

@@ -125,7 +125,7 @@ class LearnedCosts:
             outputs = [best[number]] if k == 1 else oracle.k_best(trip, costs, k)
             routes = problem.task.answers([trip] * len(outputs), outputs)
             totals = [sparse.dot(costs, *trip.map.parts(output)) for output in outputs]
-            planned.append(list(map(Plan, routes, totals)))
+            planned.append(list(map(Plan, routes, totals, strict=True)))
         return planned
 
     def cost_to_go(self, goal: Any, oracle: Planner) -> Floats:

@@ -67,7 +67,7 @@ class Frontier:
         self.found, self.keys, self.flags = np.empty(0, np.int64), np.empty(0), self.marks
 
     @classmethod
-    def borrow(cls, nodes: int, moves: int = 0) -> "Frontier":
+    def borrow(cls, nodes: int, moves: int = 0) -> Frontier:
         """Return one with a mark and two numbers for each node, and room for `moves` finds."""
         frontier = vars(_spare).pop("frontier", None) or cls()
         if len(frontier.marks) < nodes:

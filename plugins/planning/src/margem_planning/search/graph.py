@@ -25,7 +25,7 @@ class Links:
         self.size = len(starts) - 1
 
     @staticmethod
-    def of_pairs(tails: Any, heads: Any, size: int) -> tuple["Links", Any]:
+    def of_pairs(tails: Any, heads: Any, size: int) -> tuple[Links, Any]:
         """Group pairs by their tails. Return the links, and the pair that each came from."""
         starts, order = np.zeros(size + 2, np.int32), np.empty(len(tails), np.int32)
         _group(np.ascontiguousarray(tails, np.int32), starts, order)
@@ -36,7 +36,7 @@ class Links:
         return np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.starts))
 
     @cached_property
-    def reverse(self) -> tuple["Links", Any]:
+    def reverse(self) -> tuple[Links, Any]:
         return Links.of_pairs(self.heads, self.tails, self.size)
 
 
@@ -59,10 +59,10 @@ class Graph:
         self.links, self.costs, self.show, self.edges = links, costs, show, edges
         self.step = typical(costs)
 
-    def graph(self) -> "Graph":
+    def graph(self) -> Graph:
         return self
 
-    def reversed(self) -> "Graph":
+    def reversed(self) -> Graph:
         links, order = self.links.reverse
         return Graph(links, self.costs.take(order), self.show, lambda k: self.edges(order[k]))
 

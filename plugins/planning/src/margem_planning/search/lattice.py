@@ -47,7 +47,7 @@ class Lattice:
     def edges(self, links: Ints) -> None:
         return None
 
-    def reversed(self) -> "Lattice":
+    def reversed(self) -> Lattice:
         change, uphill, downhill = self.slopes
         slopes = (change, downhill, uphill)
         return Lattice(self.costs, self.steps, self.lowest, self.blocked, self.elevation, slopes)

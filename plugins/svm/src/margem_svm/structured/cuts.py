@@ -114,7 +114,7 @@ class Cuts(NamedTuple):
     def take(self, which: np.ndarray) -> Self:
         return type(self)(*(field[which] for field in self))
 
-    def joined(self, other: "Cuts", keep: np.ndarray | None = None) -> Self:
+    def joined(self, other: Cuts, keep: np.ndarray | None = None) -> Self:
         """Return our rows, or those in the mask `keep`, with another's."""
         rows = scipy.sparse.vstack([self.rows, other.rows], "csr")
         both = type(self)(rows, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
@@ -137,7 +137,7 @@ class Cuts(NamedTuple):
         slacks = self.slacks(np.where(self.equal, abs(shortfalls), shortfalls))
         return prices * slacks - np.add.reduceat(multipliers * shortfalls, first)
 
-    def beyond(self, known: "Cuts", weights: Floats) -> Self:
+    def beyond(self, known: Cuts, weights: Floats) -> Self:
         """Keep the rows that the weights violate more than any known row of the same owner."""
         owners = np.append(known.owners[known.starts[:-1]], np.iinfo(np.int64).max)
         slacks = np.append(known.slacks(known.shortfalls(weights)), 0.0)

@@ -71,7 +71,7 @@ class StructuredSMO(Certified):
             self.stalled, report.details["cvxopt_from_pass"] = True, report.passes + 2
             log.info("pairwise steps have stalled; CVXOPT solves the cached program from here")
 
-    def _explore(self, problem: Problem, report: Report, dual: "_Dual") -> None:
+    def _explore(self, problem: Problem, report: Report, dual: _Dual) -> None:
         """Move the weights after each batch, and estimate the gap."""
         gap, batches = 0.0, _batches(problem)
         self.fresh = len(batches) > _MEAN_SHARE
@@ -84,7 +84,7 @@ class StructuredSMO(Certified):
             approach(self.weights, allowed(problem, dual.weights), share)
         self.gap = gap / (gap + abs(dual.value())) if gap > 0 else 0.0
 
-    def _check(self, problem: Problem, report: Report, dual: "_Dual") -> None:
+    def _check(self, problem: Problem, report: Report, dual: _Dual) -> None:
         """Measure the gap of the weights, after moving them unless they are fresh."""
         if self.stalled:
             dual.solve(problem, self.gap)
