@@ -13,10 +13,10 @@ from scipy.signal import lfilter
 import margem
 from margem_planning import Grid, Network, Trip
 from margem_planning.landscape import walks
-from margem_planning.metrics import evenly
-from margem_planning.noise import smooth_noise
+from margem_planning.maps.metrics import evenly
+from margem_planning.maps.noise import smooth_noise
 from margem_planning.oracles import AStar
-from margem_planning.tracks import line
+from margem_planning.tracks.joining import line
 from tests.benchmarks.harness import DATA, MARGEM, Row, command, duration, timed
 
 READY = DATA / "routes" / "ready"

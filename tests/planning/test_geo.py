@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from margem import InputError
 from margem_planning import Grid, formats, slopes
-from margem_planning.formats import gps
+from margem_planning.formats.tracks import gps
 from margem_planning.task import RouteTask
 
 WEST, NORTH = 500_000, 5_000_000

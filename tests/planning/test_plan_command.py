@@ -151,5 +151,5 @@ def test_learning_and_planning_between_nodes(plan):
 
 
 def test_help_loads_no_numpy():
-    script = "import sys, margem_planning.commands; assert 'numpy' not in sys.modules"
+    script = "import sys, margem_planning.commands.plan; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import margem
-from margem_planning import Grid, Trip, shortest_path, tracks
+from margem_planning import Grid, Trip, shortest_path
 from margem_planning.task import RouteTask
+from margem_planning.tracks import joining as tracks
 
 SIDE = 64
 

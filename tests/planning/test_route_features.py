@@ -3,7 +3,9 @@ import pytest
 
 import margem
 from margem import sparse
-from margem_planning import Grid, Network, Trip, cell_features, sites
+from margem_planning import Grid, Network, Trip
+from margem_planning.costs import cells as cell_features
+from margem_planning.costs import sites
 from margem_planning.landscape import COSTS, walks
 from margem_planning.oracles import AStar
 from margem_planning.surfaces import cost_surface

@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import margem
-from margem_planning import Grid, Network, NoPathError, Trip, metrics, tracks
-from margem_planning.features import RouteFeatures
+from margem_planning import Grid, Network, NoPathError, Trip
+from margem_planning.costs.features import RouteFeatures
 from margem_planning.landscape import Walker, landscape, walks
+from margem_planning.maps import metrics
 from margem_planning.oracles import AStar
 from margem_planning.surfaces import cost_surface
 from margem_planning.task import RouteTask
+from margem_planning.tracks import joining as tracks
 
 points = st.lists(st.tuples(st.integers(0, 19), st.integers(0, 19)), min_size=1, max_size=6)
 

@@ -5,8 +5,8 @@ import pytest
 
 import margem
 from margem_planning import Grid, Trip
+from margem_planning.explain.uncertainty import corridor, cost_intervals
 from margem_planning.landscape import COSTS, walks
-from margem_planning.trust import corridor, cost_intervals
 
 DATA = walks(4, 4, size=20, noise=0.2)
 

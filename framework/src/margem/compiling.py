@@ -11,7 +11,6 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
-
 # Full fastmath would make isinf(inf) false. These flags only let sums be reordered and fused.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
@@ -38,7 +37,7 @@ class _ForgivingCache(FunctionCache):
 @overload
 def compiled[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
-def compiled(
+def compiled[Function: Callable[..., Any]](
     *, reorder: bool = ..., lean: bool = ..., borrows: bool = ..., inner: bool = ...
 ) -> Callable[[Function], Function]: ...
 def compiled(

@@ -150,7 +150,7 @@ class Markov(margem.Task):
         starts = self.inputs(data.X if data.y is None else self._widened(data.X, data.y))
         frozen = self.frozen_nodes, self.frozen_pairs
         following = self.outputs(starts, data.y) if data.y is not None else []
-        chained = all(map(self.same, following, (x.graph for x in starts[1:]), strict=True))
+        chained = all(map(self.same, following, (x.graph for x in starts[1:]), strict=False))
         if len(following) > 1 and chained and all(part is None for part in frozen):
             history = History.from_snapshots([starts[0].graph, *following])
             draw_histories(figure, compare(history, model.p_, model.q_).histories())

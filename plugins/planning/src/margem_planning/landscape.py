@@ -7,10 +7,10 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints, sparse
-from margem_planning.grid import Grid
-from margem_planning.noise import smooth_noise
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.noise import smooth_noise
+from margem_planning.maps.trip import Trip
 from margem_planning.oracles import AStar
-from margem_planning.trip import Trip
 
 COSTS = {"road": 1.0, "grass": 1.6, "forest": 2.8, "rock": 4.5, "water": 8.0}
 """What a unit of length costs the walker on each kind of terrain."""

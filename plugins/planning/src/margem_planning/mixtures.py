@@ -11,11 +11,11 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints
-from margem_planning.grid import Grid
 from margem_planning.landscape import Walker
-from margem_planning.noise import smooth_noise
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.noise import smooth_noise
+from margem_planning.maps.trip import Trip
 from margem_planning.oracles import AStar
-from margem_planning.trip import Trip
 
 
 @attrs.frozen

@@ -11,7 +11,7 @@ import numpy as np
 
 import margem
 from margem import Floats, files
-from margem_planning.grid import check_cell, check_size
+from margem_planning.maps.grid import check_cell, check_size
 
 _FREE, _BARRIERS = ".GS", "@OTW"
 _HEADER = re.compile(r"(type|height|width)\s+(\S+)")

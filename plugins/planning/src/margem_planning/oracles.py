@@ -7,14 +7,13 @@ from typing import Any, ClassVar
 
 import margem
 from margem import Floats, Ints
-from margem_planning import spaces
 from margem_planning.errors import NoPathError
-from margem_planning.search import bellman
+from margem_planning.maps.trip import Trip
+from margem_planning.search import bellman, spaces
 from margem_planning.search.lattice import Lattice
 from margem_planning.search.ranking import Route, ranked
+from margem_planning.search.spaces import Space
 from margem_planning.search.tree import Tree
-from margem_planning.spaces import Space
-from margem_planning.trip import Trip
 
 
 class Planner(margem.Oracle):

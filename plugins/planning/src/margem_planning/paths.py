@@ -19,11 +19,12 @@ import numpy as np
 
 import margem
 from margem import Floats
-from margem_planning import plugin, spaces
+from margem_planning import plugin
 from margem_planning.errors import CycleError, NoPathError
 from margem_planning.oracles import AStar, Planner
+from margem_planning.search import spaces
 from margem_planning.search.lattice import Lattice
-from margem_planning.spaces import Space
+from margem_planning.search.spaces import Space
 
 
 class Path(NamedTuple):

@@ -13,7 +13,7 @@ def margem_tasks() -> dict[str, str]:
 @margem.hookimpl
 def margem_feature_maps() -> dict[str, str]:
     return {
-        "route": "margem_planning.features:RouteFeatures",
+        "route": "margem_planning.costs.features:RouteFeatures",
     }
 
 
@@ -32,6 +32,6 @@ def margem_oracles() -> dict[str, str]:
 @margem.hookimpl
 def margem_commands() -> dict[str, str]:
     return {
-        "plan": "margem_planning.commands:plan",
-        "trust": "margem_planning.trust_command:trust",
+        "plan": "margem_planning.commands.plan:plan",
+        "trust": "margem_planning.commands.trust:trust",
     }

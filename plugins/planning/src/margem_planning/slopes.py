@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margem import Floats
-from margem_planning.grid import Grid
+from margem_planning.maps.grid import Grid
 
 
 def steepness(heights: np.ndarray, spacing: tuple[float, Any]) -> np.ndarray:

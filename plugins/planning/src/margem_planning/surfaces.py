@@ -4,11 +4,11 @@ import numpy as np
 
 import margem
 from margem import Floats
-from margem_planning.grid import Grid
-from margem_planning.network import Network
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.network import Network
+from margem_planning.maps.trip import Trip
 from margem_planning.slopes import mean_slope_cost
-from margem_planning.trip import Trip
-from margem_planning.views import Frame
+from margem_planning.tracks.views import Frame
 
 
 def cost_surface(model: margem.Model, map: Grid | Network) -> Floats:

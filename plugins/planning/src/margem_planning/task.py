@@ -9,12 +9,14 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints, Sparse, learned, setting
-from margem_planning import metrics, resolution, tracks
-from margem_planning.grid import Grid
-from margem_planning.network import Network
-from margem_planning.noise import smooth_noise
-from margem_planning.trip import Trip
-from margem_planning.views import Frame, Leg, View
+from margem_planning.maps import metrics
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.network import Network
+from margem_planning.maps.noise import smooth_noise
+from margem_planning.maps.trip import Trip
+from margem_planning.tracks import joining as tracks
+from margem_planning.tracks import resolution
+from margem_planning.tracks.views import Frame, Leg, View
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
@@ -194,12 +196,12 @@ class RouteTask(margem.Task):
         return float(np.average(figures, weights=weights))
 
     def evaluate(self, model: margem.Model, data: margem.Data, predictions: Any) -> dict[str, Any]:
-        from margem_planning.evaluation import evaluate
+        from margem_planning.explain.evaluation import evaluate
 
         return evaluate(self, data, predictions)
 
     def describe(self, model: margem.Model) -> dict[str, Any]:
-        from margem_planning.descriptions import describe
+        from margem_planning.explain.descriptions import describe
 
         return describe(model)
 

@@ -10,8 +10,12 @@ import numpy as np
 from margem import Data, InputError, files
 from margem.tables import Table, read_table
 from margem_planning import movingai
-from margem_planning.formats import grids, networks, rasters, shapes, trips
-from margem_planning.formats.tracks import (
+from margem_planning.formats.networks import shapes
+from margem_planning.formats.networks import tables as networks
+from margem_planning.formats.rasters import files as rasters
+from margem_planning.formats.rasters import grids
+from margem_planning.formats.tracks import trips
+from margem_planning.formats.tracks.tables import (
     FORMS,
     ROUTE,
     Tracks,
@@ -19,8 +23,8 @@ from margem_planning.formats.tracks import (
     listed_tracks,
     table_tracks,
 )
-from margem_planning.grid import Grid
-from margem_planning.network import Network
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.network import Network
 
 GPS = (".gpx", ".geojson", ".json")
 _FOREIGN = {
@@ -151,7 +155,7 @@ def read_tracks(source: Source, map: Grid | Network, map_name: str) -> Tracks:
         return listed or table_tracks(source, trips.forms_for(map), map_name)
     if files.suffix(source) == ".scen":
         return _scenarios(source, map, map_name)
-    from margem_planning.formats import gps
+    from margem_planning.formats.tracks import gps
 
     return (gps.read_gpx if files.suffix(source) == ".gpx" else gps.read_geojson)(source)
 

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from margem import Data, Floats, InputError, files, tables
-from margem_planning.formats import rasters
-from margem_planning.formats.places import DEGREES, convert
+from margem_planning.formats.rasters import files as rasters
 from margem_planning.formats.reading import GPS, Batch, distinct_names
-from margem_planning.grid import Grid
-from margem_planning.network import Network
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.network import Network
+from margem_planning.maps.places import DEGREES, convert
 
 
 def write(
@@ -38,7 +38,7 @@ def write(
         separator = "\t" if suffix == ".tsv" else batches[0].tracks.separator
         tables.write_table(path, pl.concat(frames, how="vertical_relaxed"), separator)
         return
-    from margem_planning.formats import gps
+    from margem_planning.formats.tracks import gps
 
     lines, facts = [], list[dict[str, Any]]()
     for batch, ids, routes in shares:

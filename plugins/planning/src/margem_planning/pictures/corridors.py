@@ -10,8 +10,8 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from margem import Floats
-from margem_planning.grid import Grid
-from margem_planning.network import Network
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.network import Network
 from margem_planning.pictures.colours import Palette
 from margem_planning.pictures.grids import GridPainter
 from margem_planning.pictures.networks import NetworkPainter

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LightSource, LinearSegmentedColormap, Normalize, to_rgb
 
 from margem import Floats
-from margem_planning.grid import Grid
+from margem_planning.maps.grid import Grid
 from margem_planning.pictures.colours import BARRIER, COSTS
 
 _PIXELS = 1000

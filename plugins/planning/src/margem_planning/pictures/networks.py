@@ -10,8 +10,8 @@ from scipy.sparse import csgraph, csr_array
 from scipy.sparse.linalg import lsqr
 
 from margem import Floats, Ints
-from margem_planning.formats.places import DEGREES
-from margem_planning.network import Network
+from margem_planning.maps.network import Network
+from margem_planning.maps.places import DEGREES
 from margem_planning.pictures.colours import COSTS
 
 _PIVOTS = 24

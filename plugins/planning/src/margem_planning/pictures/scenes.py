@@ -14,9 +14,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 import margem
-from margem_planning.evaluation import shortest_routes
-from margem_planning.grid import Grid
-from margem_planning.network import Network
+from margem_planning.explain.evaluation import shortest_routes
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.network import Network
 from margem_planning.pictures.colours import BARRIER, COSTS, INK, Palette
 from margem_planning.pictures.grids import GridPainter
 from margem_planning.pictures.networks import NetworkPainter

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Ints, limits
-from margem_planning.moves import Steps
+from margem_planning.maps.moves import Steps
 from margem_planning.search import stencil
 from margem_planning.search.frontier import UNLOADED, Frontier, typical
 from margem_planning.search.graph import Graph, Links

@@ -15,7 +15,7 @@ from numpy import uint64
 
 import margem
 from margem import Floats, Ints, prefetch
-from margem_planning.moves import MOVES
+from margem_planning.maps.moves import MOVES
 from margem_planning.search import frontier
 from margem_planning.search.frontier import OPEN, TIE
 

@@ -1,0 +1,1 @@
+"""Feature maps for cells, edges and turns."""

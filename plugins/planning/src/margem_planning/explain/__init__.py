@@ -1,0 +1,1 @@
+"""Learned costs in words, their uncertainty, and their evaluation."""

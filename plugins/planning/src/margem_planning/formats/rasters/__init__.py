@@ -1,0 +1,1 @@
+"""Read the layers of a grid from images, arrays and GeoTIFF files."""

@@ -1,0 +1,1 @@
+"""Read observed routes and GPS tracks."""

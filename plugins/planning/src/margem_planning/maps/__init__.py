@@ -1,0 +1,1 @@
+"""Grids, networks and the trips across them."""

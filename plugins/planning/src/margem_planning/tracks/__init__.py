@@ -1,0 +1,1 @@
+"""Turn observed tracks into trips and the routes that they took."""

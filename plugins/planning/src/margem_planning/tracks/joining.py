@@ -1,0 +1,200 @@
+"""Turn observed points, which may be sparse, repeated or noisy, into legal routes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import margem
+from margem import Ints
+from margem_planning.errors import NoPathError
+from margem_planning.maps.grid import Grid, check_cell, numbers
+from margem_planning.maps.network import Network
+from margem_planning.maps.trip import Trip
+from margem_planning.oracles import AStar
+
+_ROUND_TRIP = 0.2
+_WIDEST_BAND, _CELLS_APART = 16, 4
+
+
+def edge_rows(network: Network, track: Any) -> Ints:
+    """Return a list of edge ids as row numbers, each run of one edge counted once."""
+    if isinstance(track, str) or not hasattr(track, "__len__") or not len(track):
+        raise margem.InputError("a route on a network is a list of edge ids, with at least one")
+    rows = network.rows(track)
+    return rows[np.append(True, rows[1:] != rows[:-1])]
+
+
+def edge_route(trip: Trip, network: Network, track: Any) -> Ints:
+    """Return the rows of a track's edges, checked to be a route for the trip."""
+    rows = edge_rows(network, track)
+    network.parts(rows)
+    if not connects(trip, rows):
+        raise margem.InputError(
+            f"it runs from edge {network.name(rows[0])} to {network.name(rows[-1])}, "
+            f"but its trip is from {'node ' * trip.nodes}{trip.start!r} to {trip.goal!r}"
+        )
+    return rows
+
+
+def connects(trip: Trip, route: Ints) -> bool:
+    """Say whether a route has the ends of a trip."""
+    if isinstance(trip.map, Grid):
+        return np.array_equal(route[[0, -1]], [trip.start, trip.goal])
+    if trip.nodes:
+        return (trip.map.u.item(route[0]), trip.map.v.item(route[-1])) == (trip.start, trip.goal)
+    return (route[0], route[-1]) == (trip.source, trip.target)
+
+
+def cells(grid: Grid, track: Any) -> Ints:
+    """Return the cell of each point of a track, checked to be on the map."""
+    points = numbers(track, "the points")
+    if points.ndim != 2 or points.shape[1] != 2 or not len(points):
+        raise margem.InputError(
+            f"a route on a grid is n x 2 points of (row, column), not of shape {points.shape}"
+        )
+    points = np.floor(points + 0.5)
+    if (off := np.flatnonzero(~((points >= 0) & (points < grid.shape)).all(axis=1))).size:
+        check_cell(points[off[0]].tolist(), grid.shape, f"point {off[0] + 1}")
+    return points.astype(np.int64)
+
+
+def waypoints(trip: Trip, grid: Grid, track: Any, skip_blocked: bool) -> Ints:
+    """Return the free cells that a track visits, from the trip's start to its goal."""
+    points, ends = cells(grid, track), np.array([trip.start, trip.goal])
+    if abs(points[[0, -1]] - ends).max() > max(2, np.ptp(points, axis=0).max() / 4):
+        first, last = map(tuple, points[[0, -1]].tolist())
+        raise margem.InputError(
+            f"it runs from {first} to {last}, but its trip is from {trip.start} to {trip.goal}; "
+            "both are (row, column)"
+        )
+    blocked = grid.blocked[points[:, 0], points[:, 1]]
+    if blocked.any() and not skip_blocked:
+        place = int(blocked.argmax())
+        raise margem.InputError(
+            f"point {place + 1} {tuple(points[place].tolist())} lies on a barrier. "
+            "If the track is only imprecise, set skip_blocked=True to leave such points out"
+        )
+    return np.concatenate([ends[:1], points[~blocked], ends[1:]])
+
+
+def one_way(points: Ints, back: bool) -> Ints:
+    """Cut a round trip at its farthest point, and keep the way there or `back`.
+
+    No costs make a round trip the cheapest way between its ends, but they may explain each half.
+    """
+    distances = np.hypot(*(points - points[0]).T)
+    if distances[-1] >= _ROUND_TRIP * distances.max():
+        return points
+    turn = int(distances.argmax())
+    return points[turn:] if back else points[: turn + 1]
+
+
+def exact(points: Ints, route: Ints) -> bool:
+    """Whether a track was given cell by cell. Its first and last point are the trip's ends."""
+    return np.array_equal(points[1:-1], route)
+
+
+def jitter(points: Sequence[Ints], routes: Sequence[Ints]) -> float:
+    """Return how many cells tracks stray from their routes, judging by their zigzags.
+
+    Independent errors of variance v give third differences of variance 20v, where a smooth route
+    gives next to none. Points are taken a few cells apart, since nearer ones share their error.
+    The largest twentieth is left out, which keeps 0.76 of a normal variance.
+    """
+    extents = [np.hypot(*np.ptp(route, axis=0)) for route in routes]
+    lag = max(1, round(_CELLS_APART * sum(map(len, points)) / (sum(extents) or 1)))
+    bends = np.concatenate([np.diff(track[1:-1:lag], 3, axis=0) for track in points])
+    if len(bends) < 20 or all(map(exact, points, routes, strict=True)):
+        return 0.0
+    squares = np.sort(np.square(bends, dtype=float), axis=None)
+    deviation = np.sqrt(squares[: int(0.95 * len(squares))].mean() / (20 * 0.76))
+    return float(min(max(0.5 + 2 * deviation, 1), np.median(extents) / 20))
+
+
+def band(grid: Grid, route: Ints, radius: float) -> Ints:
+    """Return the parts of a grid that are within a radius of a route; some of them repeat."""
+    reach = int(radius := min(radius, _WIDEST_BAND))
+    offsets = np.argwhere(np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) <= radius)
+    index = grid.parts(route)[0]
+    rows, columns = np.divmod(index[index < grid.n_sites, None], grid.shape[1])
+    rows = np.clip(rows + (offsets[:, 0] - reach), 0, grid.shape[0] - 1)
+    columns = np.clip(columns + (offsets[:, 1] - reach), 0, grid.shape[1] - 1)
+    return np.append(rows * grid.shape[1] + columns, np.arange(grid.n_sites, grid.n_parts))
+
+
+def join(grid: Grid, points: Ints) -> Ints:
+    """Return a legal route through free cells: straight where it can be, and without loops."""
+    route = line(points, grid.moves)
+    if not legal(grid, route):
+        legs = [_around(grid, points[k : k + 2])[1:] for k in range(len(points) - 1)]
+        route = np.concatenate([points[:1], *legs])
+    return _without_loops(route, grid.shape[1])
+
+
+def line(points: Ints, moves: int) -> Ints:
+    """Join points by the shortest moves that stay nearest to straight lines. Barriers are ignored.
+
+    Each segment is a mix of the two moves on either side of its direction.
+    """
+    offsets = np.diff(points, axis=0)
+    long, short = abs(offsets).max(axis=1), abs(offsets).min(axis=1)
+    # The moves as (along, across) the segment's longer axis, and how many of each it takes.
+    first: Any
+    second: Any
+    if moves == 4:
+        first, second, steps, seconds = (1, 0), (0, 1), long + short, short
+    elif moves == 8:
+        first, second, steps, seconds = (1, 0), (1, 1), long, short
+    else:
+        steep = 2 * short > long
+        steps = np.where(steep, short, long - short)
+        seconds = np.where(steep, 2 * short - long, short)
+        steep = np.repeat(steep, steps)[:, None]
+        first, second = np.where(steep, (2, 1), (1, 0)), np.where(steep, (1, 1), (2, 1))
+    segment = np.repeat(np.arange(len(offsets)), steps)
+    taken = np.arange(1, len(segment) + 1) - (np.cumsum(steps) - steps)[segment]
+    turned = (2 * taken * seconds[segment] + steps[segment]) // (2 * steps[segment])
+    moved = (taken - turned)[:, None] * first + turned[:, None] * second
+    sideways = (abs(offsets[:, 1]) > abs(offsets[:, 0]))[segment, None]
+    moved = np.where(sideways, moved[:, ::-1], moved) * np.sign(offsets)[segment]
+    return np.concatenate([points[:1], points[segment] + moved])
+
+
+def legal(area: Grid | Network, route: Ints) -> bool:
+    try:
+        area.parts(route)
+    except margem.InputError:
+        return False
+    return True
+
+
+def _around(grid: Grid, ends: Ints) -> Ints:
+    """Return the shortest way between two cells, searching ever more of the map around them."""
+    if legal(grid, straight := line(ends, grid.moves)):
+        return straight
+    margin = len(straight) + 2
+    while True:
+        low, high = np.maximum(ends.min(axis=0) - margin, 0), ends.max(axis=0) + margin + 1
+        blocked = grid.blocked[low[0] : high[0], low[1] : high[1]]
+        near = Grid(np.where(blocked, np.float32("nan"), np.float32(0)), grid.moves)
+        try:
+            return AStar().best(Trip(near, *(ends - low)), np.ones(near.n_parts)) + low
+        except NoPathError:
+            if near.shape == grid.shape:
+                first, second = map(tuple, ends.tolist())
+                raise NoPathError(
+                    f"the route is broken: barriers leave no path from {first} to {second}"
+                ) from None
+            margin *= 4
+
+
+def _without_loops(route: Ints, width: int) -> Ints:
+    places = (route[:, 0] * width + route[:, 1]).tolist()
+    last = {cell: place for place, cell in enumerate(places)}
+    if len(last) == len(places):
+        return route
+    kept = [last[places[0]]]
+    while kept[-1] + 1 < len(places):
+        kept.append(last[places[kept[-1] + 1]])
+    return route[kept]
