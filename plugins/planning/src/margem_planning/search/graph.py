@@ -1,7 +1,6 @@
 """A directed graph of costs in compressed rows, and A* and Dijkstra's algorithm on it."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,35 +8,12 @@ from numpy import uint64
 
 import margem
 from margem import Floats, Ints, prefetch
+from margem_planning.maps.links import Links
 from margem_planning.search import frontier
 from margem_planning.search.frontier import OPEN, Frontier, typical
 from margem_planning.search.tree import Tree
 
 _UNGUIDED = np.empty(0)
-
-
-class Links:
-    """Links `starts[n]` up to `starts[n + 1]` leave node n, and `heads` says where each goes."""
-
-    def __init__(self, starts: Any, heads: Any) -> None:
-        self.starts = np.ascontiguousarray(starts, np.int32)
-        self.heads = np.ascontiguousarray(heads, np.int32)
-        self.size = len(starts) - 1
-
-    @staticmethod
-    def of_pairs(tails: Any, heads: Any, size: int) -> tuple[Links, Any]:
-        """Group pairs by their tails. Return the links, and the pair that each came from."""
-        starts, order = np.zeros(size + 2, np.int32), np.empty(len(tails), np.int32)
-        _group(np.ascontiguousarray(tails, np.int32), starts, order)
-        return Links(starts[:-1], heads.take(order)), order
-
-    @cached_property
-    def tails(self) -> Any:
-        return np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.starts))
-
-    @cached_property
-    def reverse(self) -> tuple[Links, Any]:
-        return Links.of_pairs(self.heads, self.tails, self.size)
 
 
 class Graph:
@@ -177,15 +153,3 @@ def trace(parents: Any, source: int, target: int) -> Ints:
         route[0, place], route[1, place] = node, parents[2 * node]
         node = parents[2 * node + 1]
     return route
-
-
-@margem.compiled(borrows=True)
-def _group(tails: Any, starts: Any, order: Any) -> None:
-    """Sort by counting. Afterwards `starts[n]` is where the group of n begins in `order`."""
-    for tail in tails:
-        starts[tail + 2] += 1
-    for node in range(2, len(starts)):
-        starts[node] += starts[node - 1]
-    for pair in range(len(tails)):
-        order[starts[tails[pair] + 1]] = pair
-        starts[tails[pair] + 1] += 1

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Ints, limits
+from margem_planning.maps.links import Links
 from margem_planning.maps.moves import Steps
 from margem_planning.search import stencil
 from margem_planning.search.frontier import UNLOADED, Frontier, typical
-from margem_planning.search.graph import Graph, Links
+from margem_planning.search.graph import Graph
 from margem_planning.search.tree import Tree
 
 _NO_BARRIERS = np.empty((0, 0), bool)

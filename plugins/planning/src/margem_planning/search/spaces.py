@@ -16,9 +16,10 @@ import margem
 from margem import Floats, limits
 from margem_planning.maps.edges import Edges
 from margem_planning.maps.grid import Grid, check_cell, check_size, numbers
+from margem_planning.maps.links import Links
 from margem_planning.maps.moves import Steps, check_moves, check_spacing, steps
 from margem_planning.maps.network import TURNS, Network
-from margem_planning.search.graph import Graph, Links
+from margem_planning.search.graph import Graph
 from margem_planning.search.lattice import Lattice
 
 type Space = Lattice | Graph
