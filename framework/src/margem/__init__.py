@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from margem.arrays import Matrix as Matrix
     from margem.arrays import Sparse as Sparse
     from margem.builtin.functions import from_functions as from_functions
-    from margem.compiling import compiled as compiled
-    from margem.compiling import prefetch as prefetch
     from margem.component import Component as Component
     from margem.component import learned as learned
     from margem.component import setting as setting
@@ -41,6 +39,8 @@ if TYPE_CHECKING:
     from margem.model import Model as Model
     from margem.model import compose as compose
     from margem.model import load as load
+    from margem.numeric.jit import compiled as compiled
+    from margem.numeric.jit import prefetch as prefetch
     from margem.oracle import Oracle as Oracle
     from margem.problem import Problem as Problem
     from margem.problem import Rival as Rival
@@ -58,7 +58,7 @@ else:
         {
             "arrays": "Floats Ints Matrix Sparse",
             "builtin.functions": "from_functions",
-            "compiling": "compiled prefetch",
+            "numeric.jit": "compiled prefetch",
             "component": "Component learned setting working",
             "constraints": "Constraints",
             "errors": "CompositionError ConvergenceWarning InputError MargemError ModelFileError"

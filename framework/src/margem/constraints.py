@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from margem.arrays import Floats
-from margem.compiling import compiled
 from margem.errors import InputError
+from margem.numeric.jit import compiled
 
 _SWEEPS = 10_000
 

@@ -17,13 +17,13 @@ import attrs
 import numpy as np
 
 from margem.arrays import Floats, Ints, Matrix, Sparse
-from margem.compiling import compiled
 from margem.component import learned, setting
 from margem.constraints import Constraints
 from margem.errors import InputError
 from margem.executors import Threads
 from margem.features import FeatureMap
 from margem.kernel_basis import INDEFINITE, Factor
+from margem.numeric.jit import compiled
 
 if TYPE_CHECKING:
     from margem.composition import Composition

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from margem.arrays import Floats, Ints
-from margem.compiling import compiled
 from margem.component import Component
+from margem.numeric.jit import compiled
 from margem.task import Example, Task
 
 if TYPE_CHECKING:

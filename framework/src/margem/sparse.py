@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margem.arrays import Floats, Ints, Sparse
-from margem.compiling import compiled
+from margem.numeric.jit import compiled
 
 
 class Rows(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 
 from margem import sparse
 from margem.arrays import Floats, Ints
-from margem.compiling import compiled
 from margem.component import setting
 from margem.errors import CompositionError
 from margem.loss import Loss
+from margem.numeric.jit import compiled
 from margem.problem import Problem
 from margem.task import Example, Task
 

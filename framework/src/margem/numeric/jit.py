@@ -1,37 +1,16 @@
 """The one decorator for hot loops."""
 
-import contextlib
-import pickle
 from collections.abc import Callable
 from typing import Any, overload
 
 import numba
 from llvmlite import ir
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+
+from margem.numeric.jit_cache import dispatcher
 
 # Full fastmath would make isinf(inf) false. These flags only let sums be reordered and fused.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
-
-
-class _ForgivingCache(FunctionCache):
-    """A damaged or unwritable cache costs a compilation, never the run."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            # numba's own method first imports the whole compiler, a third of a second that
-            # loading machine code does not need.
-            rtsys.initialize(context)
-            return self._load_overload(signature, context)
-        except EOFError, OSError, pickle.UnpicklingError:
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
-            super().save_overload(signature, result)
 
 
 @overload
@@ -56,24 +35,20 @@ def compiled(
     - `borrows` is for a function that makes no array, and so need not count references.
     - `inner` is the same for one that only compiled code calls, which compiles sooner.
 
-    Division by zero gives inf, as in NumPy. The cache does not see edits to a callee in another
-    file, so keep callers and callees together, or clear it after such an edit.
+    Division by zero gives inf, as in NumPy. The function is compiled again when its file, the
+    file of a compiled function that it calls, or a constant that it reads has changed.
     """
 
     def decorate(loop: Any) -> Any:
-        dispatcher = numba.njit(
+        return dispatcher(
+            loop,
+            counts_references=not (borrows or inner),
+            callable_=not inner,
             nogil=True,
             error_model="numpy",
             fastmath=_REORDER if reorder else False,
             forceinline=lean,
-            no_cfunc_wrapper=True,
-            no_cpython_wrapper=inner,
-            _nrt=not (borrows or inner),
-        )(loop)
-        if not inner:
-            with contextlib.suppress(RuntimeError):  # No folder is writable.
-                dispatcher._cache = _ForgivingCache(loop)
-        return dispatcher
+        )
 
     return decorate if function is None else decorate(function)
 
