@@ -9,7 +9,6 @@ import margem
 from margem_planning import Grid, Network, NoPathError, Trip
 from margem_planning.costs.features import RouteFeatures
 from margem_planning.landscape import Walker, landscape, walks
-from margem_planning.maps import metrics
 from margem_planning.oracles import AStar
 from margem_planning.surfaces import cost_surface
 from margem_planning.task import RouteTask
@@ -34,7 +33,7 @@ def test_lines_are_legal_shortest_and_straight(track, moves):
     assert tracks.legal(grid, tracks.line(np.array(track), moves))
     line, best = tracks.line(ends, moves), AStar().best(Trip(grid, *ends), np.ones(400))
     assert grid.parts(line)[1].sum() == pytest.approx(grid.parts(best)[1].sum())
-    assert metrics.hausdorff(grid, line, ends) < 0.5
+    assert -grid.similarity(line, ends) < 0.5
 
 
 @given(points, st.sampled_from([4, 8, 16]))
@@ -116,9 +115,9 @@ def test_network_routes_use_ids_and_must_be_whole():
 def test_distance_is_in_map_units_and_ignores_sampling():
     grid = Grid(np.zeros((9, 9)), spacing=(10, 3))
     top, low = np.array([(0, 0), (0, 8)]), np.array([(2, 0), (2, 1), (2, 1), (2, 8)])
-    assert metrics.hausdorff(grid, top, low) == pytest.approx(20)
+    assert -grid.similarity(top, low) == pytest.approx(20)
     # Half of the longer line lies on the shorter, and the rest is 6 away on average.
-    assert metrics.hausdorff(grid, top, np.array([(0, 0), (0, 4)])) == pytest.approx(3)
+    assert -grid.similarity(top, np.array([(0, 0), (0, 4)])) == pytest.approx(3)
 
 
 def test_noise_is_standard_normal_and_smooth():

@@ -9,7 +9,6 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints, Sparse, learned, setting
-from margem_planning.maps import metrics
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.noise import smooth_noise
@@ -160,14 +159,14 @@ class RouteTask(margem.Task):
     # Parts
 
     def parts(self, x: Trip, output: Ints) -> Sparse:
-        index, amount = x.map.parts(output)
+        index, amount = x.parts(output)
         return index, amount / self.unit
 
     def counted(self, x: Trip, n_parts: int) -> int:
         return x.map.n_sites
 
     def admits(self, x: Trip, output: Ints) -> bool:
-        return tracks.legal(x.map, output) and tracks.connects(x, output)
+        return tracks.legal(x.map, output) and x.connects(output)
 
     def leeway(self, x: Trip, output: Ints) -> Ints | None:
         if not isinstance(x.map, Grid):
@@ -241,7 +240,7 @@ def _trips(X: Any) -> list[Trip]:
             raise margem.InputError(
                 f"item {number} of X is {type(trip).__name__}; make it Trip(map, start, goal)"
             )
-    if len({isinstance(trip.map, Grid) for trip in trips}) > 1:
+    if len({trip.map.kind for trip in trips}) > 1:
         raise margem.InputError("X mixes grids and networks; one model serves one kind of map")
     return trips
 
@@ -270,13 +269,9 @@ def _steps(area: Grid | Network, route: Ints) -> float:
 
 
 def _answer(trip: Trip, route: Ints) -> np.ndarray:
-    if isinstance(trip.map, Network):
-        return trip.map.ids[route]
-    return trip.refined(route) if isinstance(trip, Leg) else route
+    return trip.refined(route) if isinstance(trip, Leg) else trip.answer(route)
 
 
 def _closeness(trip: Trip, track: Any, other: Any) -> float:
-    if isinstance(area := trip.map, Network):
-        return metrics.edge_f1(tracks.edge_rows(area, track), tracks.edge_rows(area, other))
-    grid = Frame.of(area).grid
-    return -metrics.hausdorff(grid, tracks.cells(grid, track), tracks.cells(grid, other))
+    area = trip.map.frame.grid if isinstance(trip, Leg) else trip.map
+    return area.similarity(area.numbered(track), area.numbered(other))

@@ -7,17 +7,13 @@ import numpy as np
 
 import margem
 from margem_planning.landscape import Walker
-from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.oracles import AStar
 
 
 def shortest_routes(task: margem.Task, inputs: Sequence[Trip]) -> list[Any]:
     """Plan each trip by length alone, with the model's blocks and moves."""
-    lengths = {}
-    for area in {trip.map for trip in inputs}:
-        lengths[area] = np.zeros(area.n_parts)
-        lengths[area][: area.n_sites] = area.length if isinstance(area, Network) else 1
+    lengths = {area: area.plain_costs() for area in {trip.map for trip in inputs}}
     costs = (lengths[trip.map] for trip in inputs)
     return task.answers(inputs, AStar().best_many(inputs, np.arange(len(inputs)), costs))
 
@@ -27,7 +23,7 @@ def evaluate(task: margem.Task, data: margem.Data, predictions: Any) -> dict[str
     planned = {"model": predictions, "shortest_route": shortest_routes(task, inputs)}
     scores = {name: task.score(inputs, data.y, routes) for name, routes in planned.items()}
     figures: dict[str, Any] = {"routes": len(inputs)}
-    if isinstance(inputs[0].map, Network):
+    if inputs[0].map.kind == "network":
         return figures | {"edge_f1": scores}
     figures["hausdorff_distance"] = {name: abs(score) for name, score in scores.items()}
     if isinstance(walker := data.source, Walker):

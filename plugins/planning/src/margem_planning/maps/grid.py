@@ -1,13 +1,15 @@
 """A raster map: its layers, its barriers and the geometry of a route across it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints, Sparse, limits
+from margem_planning.maps import metrics
+from margem_planning.maps.map import Ends
 from margem_planning.maps.moves import MOVES, SLOPES, check_moves, check_spacing, steps
 
 
@@ -26,6 +28,7 @@ class Grid:
     with the length travelled in it, and then, with elevation, the three `SLOPES`.
     """
 
+    kind: ClassVar[str] = "grid"
     SLOPES = SLOPES
 
     def __init__(
@@ -89,12 +92,51 @@ class Grid:
             raise self._broken(route, -count - 1)
         return index[:count], amount[:count]
 
+    def plain_costs(self) -> Floats:
+        return np.append(np.ones(self.n_sites), np.zeros(self.n_parts - self.n_sites))
+
+    def ends(self, start: Any, goal: Any, nodes: bool) -> Ends:
+        if nodes:
+            raise margem.InputError("a grid has cells, not nodes; leave out nodes=True")
+        start, goal = self.cell(start, "the start"), self.cell(goal, "the goal")
+        return Ends(start, goal, *(row * self.shape[1] + column for row, column in (start, goal)))
+
+    def ends_of(self, route: Ints, nodes: bool) -> tuple[int, int]:
+        source, target = (route[[0, -1]] @ (self.shape[1], 1)).tolist()
+        return source, target
+
+    def numbered(self, places: Any) -> Ints:
+        """Return the cell of each point of a track, checked to be on the map."""
+        points = np.floor(check_points(places) + 0.5)
+        if (off := np.flatnonzero(~((points >= 0) & (points < self.shape)).all(axis=1))).size:
+            check_cell(points[off[0]].tolist(), self.shape, f"point {off[0] + 1}")
+        return points.astype(np.int64)
+
+    def named(self, route: Ints) -> Ints:
+        return route
+
+    def similarity(self, route: Ints, other: Ints) -> float:
+        """Return minus the modified Hausdorff distance, in the units of `spacing`."""
+        height, width = self.spacing
+        scale = np.array([height, np.mean(width[route[:, 0]]) if np.ndim(width) else width])
+        return -metrics.hausdorff(route * scale, other * scale)
+
     def _broken(self, route: Ints, place: int) -> margem.InputError:
         cell = self.cell(route[place], f"point {place + 1} of the route")
         return margem.InputError(
             f"the route is broken at point {place + 1}: {tuple(route[place - 1].tolist())} to "
             f"{cell} is not one of the {self.moves} moves, or it cuts a barrier"
         )
+
+
+def check_points(track: Any) -> NDArray[Any]:
+    """Return a track as an n x 2 array of (row, column), which need not be whole or on the map."""
+    points = numbers(track, "the points")
+    if points.ndim != 2 or points.shape[1] != 2 or not len(points):
+        raise margem.InputError(
+            f"a route on a grid is n x 2 points of (row, column), not of shape {points.shape}"
+        )
+    return points
 
 
 def check_cell(point: Any, shape: tuple[int, ...], role: str) -> tuple[int, int]:

@@ -4,7 +4,6 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints
-from margem_planning.maps.grid import Grid
 
 _SAMPLES = 128
 
@@ -15,15 +14,12 @@ def edge_f1(rows: Ints, other: Ints) -> float:
     return 2 * len(first & second) / (len(first) + len(second))
 
 
-def hausdorff(grid: Grid, cells: Ints, other: Ints) -> float:
-    """Return the modified Hausdorff distance of two polylines, in the units of the grid.
+def hausdorff(first: Floats, second: Floats) -> float:
+    """Return the modified Hausdorff distance of two polylines.
 
     It is the larger of the two mean distances from one line to the other (Dubuisson and Jain).
     The means are by length, so they do not depend on where or how often a track was sampled.
     """
-    height, width = grid.spacing
-    scale = np.array([height, np.mean(width[cells[:, 0]]) if np.ndim(width) else width])
-    first, second = cells * scale, other * scale
     return max(
         _mean_distance(evenly(first, _SAMPLES), second),
         _mean_distance(evenly(second, _SAMPLES), first),

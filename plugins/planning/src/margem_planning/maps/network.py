@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints, Sparse, limits
+from margem_planning.maps import metrics
 from margem_planning.maps.edges import Edges, check_count
 from margem_planning.maps.grid import numbers
+from margem_planning.maps.map import Ends
 from margem_planning.search.graph import Links
 
 TURNS = ("straight", "left", "right", "U-turn")
@@ -33,6 +35,7 @@ class Network(Edges):
     and then each single turn, in the order of `turns`. Costs may leave the single turns out.
     """
 
+    kind: ClassVar[str] = "network"
     TURNS = TURNS
 
     def __init__(
@@ -98,6 +101,44 @@ class Network(Edges):
         if place >= 0:
             raise self._broken(route, place)
         return index, amount
+
+    def plain_costs(self) -> Floats:
+        return np.append(self.length, np.zeros(self.n_parts - self.n_sites))
+
+    def ends(self, start: Any, goal: Any, nodes: bool) -> Ends:
+        if not nodes:
+            first, last = self.row(start, "the start edge"), self.row(goal, "the goal edge")
+            return Ends(self.ids.item(first), self.ids.item(last), first, last)
+        first, last = self.node(start, "the start node"), self.node(goal, "the goal node")
+        start, goal = self.nodes.item(first), self.nodes.item(last)
+        if first == last:
+            raise margem.InputError(
+                f"the trip starts and ends at node {start!r}, so it has no edges"
+            )
+        return Ends(start, goal, *self._node_states(first, last))
+
+    def ends_of(self, route: Ints, nodes: bool) -> tuple[int, int]:
+        if nodes:
+            return self._node_states(self.tails.item(route[0]), self.heads.item(route[-1]))
+        return route.item(0), route.item(-1)
+
+    def _node_states(self, first: int, last: int) -> tuple[int, int]:
+        """Number a start node and a goal node as `turns_and_ends` does."""
+        return self.n_sites + first, self.n_sites + len(self.nodes) + last
+
+    def numbered(self, places: Any) -> Ints:
+        """Return a list of edge ids as row numbers, each run of one edge counted once."""
+        if isinstance(places, str) or not hasattr(places, "__len__") or not len(places):
+            raise margem.InputError("a route on a network is a list of edge ids, with at least one")
+        rows = self.rows(places)
+        return rows[np.append(True, rows[1:] != rows[:-1])]
+
+    def named(self, route: Ints) -> np.ndarray:
+        return self.ids[route]
+
+    def similarity(self, route: Ints, other: Ints) -> float:
+        """Return the F1 of the two sets of edges."""
+        return metrics.edge_f1(route, other)
 
     def _broken(self, route: Ints, place: int) -> margem.InputError:
         before, edge = route[place - 1], route[place]

@@ -8,7 +8,8 @@ import numpy as np
 import margem
 from margem import Ints
 from margem_planning.errors import NoPathError
-from margem_planning.maps.grid import Grid, check_cell, numbers
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.map import Map
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.oracles import AStar
@@ -17,19 +18,11 @@ _ROUND_TRIP = 0.2
 _WIDEST_BAND, _CELLS_APART = 16, 4
 
 
-def edge_rows(network: Network, track: Any) -> Ints:
-    """Return a list of edge ids as row numbers, each run of one edge counted once."""
-    if isinstance(track, str) or not hasattr(track, "__len__") or not len(track):
-        raise margem.InputError("a route on a network is a list of edge ids, with at least one")
-    rows = network.rows(track)
-    return rows[np.append(True, rows[1:] != rows[:-1])]
-
-
 def edge_route(trip: Trip, network: Network, track: Any) -> Ints:
     """Return the rows of a track's edges, checked to be a route for the trip."""
-    rows = edge_rows(network, track)
+    rows = network.numbered(track)
     network.parts(rows)
-    if not connects(trip, rows):
+    if not trip.connects(rows):
         raise margem.InputError(
             f"it runs from edge {network.name(rows[0])} to {network.name(rows[-1])}, "
             f"but its trip is from {'node ' * trip.nodes}{trip.start!r} to {trip.goal!r}"
@@ -37,31 +30,9 @@ def edge_route(trip: Trip, network: Network, track: Any) -> Ints:
     return rows
 
 
-def connects(trip: Trip, route: Ints) -> bool:
-    """Say whether a route has the ends of a trip."""
-    if isinstance(trip.map, Grid):
-        return np.array_equal(route[[0, -1]], [trip.start, trip.goal])
-    if trip.nodes:
-        return (trip.map.u.item(route[0]), trip.map.v.item(route[-1])) == (trip.start, trip.goal)
-    return (route[0], route[-1]) == (trip.source, trip.target)
-
-
-def cells(grid: Grid, track: Any) -> Ints:
-    """Return the cell of each point of a track, checked to be on the map."""
-    points = numbers(track, "the points")
-    if points.ndim != 2 or points.shape[1] != 2 or not len(points):
-        raise margem.InputError(
-            f"a route on a grid is n x 2 points of (row, column), not of shape {points.shape}"
-        )
-    points = np.floor(points + 0.5)
-    if (off := np.flatnonzero(~((points >= 0) & (points < grid.shape)).all(axis=1))).size:
-        check_cell(points[off[0]].tolist(), grid.shape, f"point {off[0] + 1}")
-    return points.astype(np.int64)
-
-
 def waypoints(trip: Trip, grid: Grid, track: Any, skip_blocked: bool) -> Ints:
     """Return the free cells that a track visits, from the trip's start to its goal."""
-    points, ends = cells(grid, track), np.array([trip.start, trip.goal])
+    points, ends = grid.numbered(track), np.array([trip.start, trip.goal])
     if abs(points[[0, -1]] - ends).max() > max(2, np.ptp(points, axis=0).max() / 4):
         first, last = map(tuple, points[[0, -1]].tolist())
         raise margem.InputError(
@@ -161,7 +132,7 @@ def line(points: Ints, moves: int) -> Ints:
     return np.concatenate([points[:1], points[segment] + moved])
 
 
-def legal(area: Grid | Network, route: Ints) -> bool:
+def legal(area: Map, route: Ints) -> bool:
     try:
         area.parts(route)
     except margem.InputError:
