@@ -6,7 +6,9 @@ a route is cut down to a stretch of itself: any stretch of a cheapest route is a
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,60 @@ _ALL_BLOCKS = 6_400_000
 _MARGIN = 0.3
 _LOST_DETAIL = 0.15
 _GOLDEN = (math.sqrt(5) - 1) / 2
+_GRAINS_IN_A_ROUTE = 5
+
+
+class Training(NamedTuple):
+    """The examples that a learner sees in place of routes on whole maps."""
+
+    trips: list[Trip]
+    routes: list[Ints]
+    cell: int
+    """The side of a block, in cells."""
+    grain: float
+    """How far a traveller's errors of judgement are correlated, in cells."""
+
+
+def for_training(
+    grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints], cell: int | str
+) -> Training:
+    """Put each legal route, joined from its `points`, on a view that is quick to search."""
+    size = choose_cell(grids, points, routes) if cell == "auto" else int(cell)
+    numbers = defaultdict(list)
+    for number, grid in enumerate(grids):
+        numbers[grid].append(number)
+    legs: dict[int, tuple] = {}
+    for grid, own in numbers.items():
+        found = training_legs(grid, size, [routes[k] for k in own], len(grids))
+        legs.update(zip(own, found, strict=True))
+    trips, outputs = map(list, zip(*(legs[k] for k in range(len(grids))), strict=True))
+    extent = np.median([np.hypot(*np.ptp(route, axis=0)) for route in outputs])
+    return Training(trips, outputs, size, size * max(2.0, float(extent) / _GRAINS_IN_A_ROUTE))
+
+
+def for_planning(trips: Sequence[Trip], cell: int) -> list[Trip]:
+    """Put trips on blocks, unless their map has barriers, which only its cells can show."""
+    views = {
+        area: View(Frame.whole(area, cell))
+        for area in {trip.map for trip in trips}
+        if cell > 1 and isinstance(area, Grid) and not area.blocked.any()
+    }
+    return [
+        Leg(views[trip.map], np.array([trip.start, trip.goal]), trip.name)
+        if trip.map in views
+        else trip
+        for trip in trips
+    ]
+
+
+def on_map(trip: Trip, route: Ints) -> Ints:
+    """Return a route for a trip, which may lie on a view, in the cells of the map itself."""
+    return trip.refined(route) if isinstance(trip, Leg) else route
+
+
+def on_view(trip: Trip, route: Ints) -> Ints:
+    """Return a route in the cells of the map itself as a route for a trip, perhaps on a view."""
+    return trip.coarsened(route) if isinstance(trip, Leg) else route
 
 
 def choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints]) -> int:
