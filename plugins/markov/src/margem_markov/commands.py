@@ -12,7 +12,7 @@ import margem
 from margem import cli, limits
 
 if TYPE_CHECKING:
-    from margem_markov.graph import Graph
+    from margem_markov.graphs.graph import Graph
 
 _PROBABILITY = click.FloatRange(0, 1)
 _directed = click.option("--directed", is_flag=True, help="Edges have a direction.")
@@ -42,7 +42,9 @@ def markov() -> None:
 @cli.json_option
 def fit(log: Path, confidence: float, picture: Path | None, as_json: bool, **reading: Any) -> None:
     """Estimate p and q from a contact log, and show how well they fit it."""
-    from margem_markov import comparison, estimation, logs, pictures
+    from margem_markov.comparison import comparison, pictures
+    from margem_markov.fitting import estimation
+    from margem_markov.formats import logs
 
     cli.check_outputs([picture], [log])
     with cli.progress("fitting"):
@@ -132,7 +134,9 @@ def simulate(
     """Run the model from an edge list START, or from a random graph."""
     import numpy as np
 
-    from margem_markov import logs, pictures, simulation
+    from margem_markov.comparison import pictures
+    from margem_markov.formats import logs
+    from margem_markov.simulation import chain as simulation
 
     cli.check_outputs([output, picture], [*filter(None, (model["start"], model["model_path"]))])
     first, p, q, frozen = _setting_out(registry, seed, **model)
@@ -174,7 +178,9 @@ def _setting_out(
     **kind: Any,
 ) -> tuple[Graph, float, float, dict[str, Any]]:
     """Return the first graph, p, q and what is frozen, from the options given."""
-    from margem_markov import graph, logs, measures, simulation
+    from margem_markov.formats import logs
+    from margem_markov.graphs import graph, measures
+    from margem_markov.simulation import chain as simulation
 
     if (start is None) == (nodes is None):
         raise click.UsageError("give an edge list START or --nodes, and not both")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 import margem
-from margem_markov.estimation import Estimate, counted
-from margem_markov.examples import Start
-from margem_markov.graph import Graph
+from margem_markov.fitting.estimation import Estimate, counted
+from margem_markov.graphs.graph import Graph
+from margem_markov.learning.examples import Start
 
 
 class Simulator(margem.Oracle):

@@ -16,9 +16,9 @@ import numpy as np
 
 import margem
 from margem import Floats, InputError, Sparse, sparse
-from margem_markov import measures
-from margem_markov.examples import Start, Target, edges_wanted
-from margem_markov.graph import Graph
+from margem_markov.graphs import measures
+from margem_markov.graphs.graph import Graph
+from margem_markov.learning.examples import Start, Target, edges_wanted
 
 _RATE = 0.2
 _LINE_POINTS = 9

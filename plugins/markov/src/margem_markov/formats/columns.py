@@ -9,7 +9,7 @@ import polars as pl
 
 from margem import InputError, files, tables
 from margem.tables import Table
-from margem_markov import times
+from margem_markov.formats import times
 
 _SOURCE = ("source", "from", "u", "i", "src", "sender", "origin", "caller", "ego", "fromnodeid")
 _TARGET = (

@@ -15,7 +15,7 @@ import numpy as np
 
 import margem
 from margem import InputError, Ints, limits
-from margem_markov.graph import Graph, Pairs, as_graph, distinct
+from margem_markov.graphs.graph import Graph, Pairs, as_graph, distinct
 
 
 @attrs.frozen(eq=False)

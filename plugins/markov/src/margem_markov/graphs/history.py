@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from margem import Ints, compiled, limits
-from margem_markov.graph import Graph, Pairs, aligned
+from margem_markov.graphs.graph import Graph, Pairs, aligned
 
 
 @attrs.frozen(eq=False)

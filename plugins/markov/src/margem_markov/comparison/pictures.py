@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from margem_markov.comparison import clustering_over_time
-from margem_markov.history import History
+from margem_markov.comparison.comparison import clustering_over_time
+from margem_markov.graphs.history import History
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,10 +10,10 @@ import numpy as np
 
 import margem
 from margem import InputError, limits, sparse
-from margem_markov.examples import Start, Target, edges_wanted
-from margem_markov.graph import Graph, aligned, as_graph
-from margem_markov.history import History
-from margem_markov.simulation import Chain, random_graph, simulate, stationary_density
+from margem_markov.graphs.graph import Graph, aligned, as_graph
+from margem_markov.graphs.history import History
+from margem_markov.learning.examples import Start, Target, edges_wanted
+from margem_markov.simulation.chain import Chain, random_graph, simulate, stationary_density
 
 _CHECK_DRAWS = 200
 _CHECK_EDGES = 5_000_000
@@ -144,8 +144,8 @@ class Markov(margem.Task):
         }
 
     def draw(self, figure: Any, model: margem.Model, data: margem.Data, predictions: Any) -> None:
-        from margem_markov.comparison import compare
-        from margem_markov.pictures import draw_histories
+        from margem_markov.comparison.comparison import compare
+        from margem_markov.comparison.pictures import draw_histories
 
         starts = self.inputs(data.X if data.y is None else self._widened(data.X, data.y))
         frozen = self.frozen_nodes, self.frozen_pairs
@@ -169,7 +169,7 @@ class Markov(margem.Task):
 
     def read(self, paths: Sequence[Path], layout: Any, answers: bool) -> margem.Data:
         """Read edge lists, as snapshots in order of time; or, with `answers`, one contact log."""
-        from margem_markov.logs import read_edges, read_log
+        from margem_markov.formats.logs import read_edges, read_log
 
         directed = bool((self.kind or vars(self))["directed"])
         if answers and len(paths) == 1:
@@ -181,7 +181,7 @@ class Markov(margem.Task):
         return margem.Data(graphs[:-1], graphs[1:]) if answers else margem.Data(graphs)
 
     def write(self, path: Path, data: margem.Data, predictions: Any) -> None:
-        from margem_markov.logs import write_edges, write_log
+        from margem_markov.formats.logs import write_edges, write_log
 
         if len(predictions) == 1:
             write_edges(path, predictions[0])

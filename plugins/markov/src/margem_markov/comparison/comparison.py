@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 
 from margem import Floats, InputError
-from margem_markov import measures
-from margem_markov.history import History
-from margem_markov.simulation import simulate
+from margem_markov.graphs import measures
+from margem_markov.graphs.history import History
+from margem_markov.simulation.chain import simulate
 
 _MOST_STEPS = 20_000
 _MOST_CONTACTS = 1_000_000

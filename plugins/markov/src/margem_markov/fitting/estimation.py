@@ -12,8 +12,8 @@ import attrs
 import numpy as np
 
 from margem import InputError
-from margem_markov.history import History
-from margem_markov.simulation import stationary_density
+from margem_markov.graphs.history import History
+from margem_markov.simulation.chain import stationary_density
 
 
 @attrs.frozen

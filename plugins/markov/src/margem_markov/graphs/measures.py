@@ -4,7 +4,7 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints
-from margem_markov.graph import Graph, Pairs, distinct
+from margem_markov.graphs.graph import Graph, Pairs, distinct
 
 
 def degree_per_edge(pairs: Pairs) -> float:

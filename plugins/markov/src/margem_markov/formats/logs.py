@@ -12,9 +12,9 @@ import polars as pl
 
 from margem import Floats, InputError, Ints, Threads, files, limits, tables
 from margem.tables import Table
-from margem_markov import columns, times
-from margem_markov.graph import Graph, Pairs
-from margem_markov.history import History
+from margem_markov.formats import columns, times
+from margem_markov.graphs.graph import Graph, Pairs
+from margem_markov.graphs.history import History
 
 log = logging.getLogger("margem")
 

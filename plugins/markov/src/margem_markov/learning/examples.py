@@ -5,9 +5,9 @@ from typing import Any
 
 import attrs
 
-from margem_markov import measures
-from margem_markov.graph import Graph
-from margem_markov.simulation import Chain
+from margem_markov.graphs import measures
+from margem_markov.graphs.graph import Graph
+from margem_markov.simulation.chain import Chain
 
 type Target = Graph | Mapping[str, float]
 """The graph that followed, or the statistics wanted of it."""

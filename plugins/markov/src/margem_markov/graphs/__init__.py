@@ -1,0 +1,1 @@
+"""Graphs as sorted arrays of pair codes, their histories, and their statistics."""
