@@ -14,7 +14,7 @@ import numpy as np
 from margem import files, limits
 from margem.errors import MargemError, ModelFileError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INDEX = "margem.json"
 
 
@@ -24,7 +24,10 @@ def write(path: str | os.PathLike[str], kind: str, content: Mapping[str, Any]) -
     index = {"kind": kind, "format": FORMAT_VERSION, "content": _encode(content, arrays)}
     with files.replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as bundle:
         for number, array in enumerate(arrays):
-            with bundle.open(f"{number}.npy", "w", force_zip64=True) as member:
+            entry = zipfile.ZipInfo(f"{number}.npy")
+            if _compresses(array):
+                entry.compress_type, entry.compress_level = zipfile.ZIP_DEFLATED, 1
+            with bundle.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
         index["checksum"] = _checksum(index["content"], bundle)
         bundle.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index), zipfile.ZIP_DEFLATED, 1)
@@ -50,6 +53,12 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]
             ) from error
 
 
+def _compresses(array: np.ndarray) -> bool:
+    """Judge from a sample. Dense weights do not compress, and trying would be slow."""
+    sample = array.flat[array.size // 2 : array.size // 2 + 2048].tobytes()
+    return len(zlib.compress(sample, 1)) < len(sample) / 2
+
+
 def _index(bundle: zipfile.ZipFile, kind: str) -> Any:
     unpacked = sum(member.file_size for member in bundle.infolist())
     if unpacked > limits.MODEL_BYTES or bundle.getinfo(_INDEX).file_size > limits.MODEL_JSON_BYTES:
@@ -57,9 +66,9 @@ def _index(bundle: zipfile.ZipFile, kind: str) -> Any:
     index = json.loads(bundle.read(_INDEX))
     if index["kind"] != kind:
         raise ModelFileError(f"this is a {index['kind']}, not a {kind}")
-    if index["format"] != FORMAT_VERSION:
+    if index["format"] not in range(1, FORMAT_VERSION + 1):
         raise ModelFileError(
-            f"it has format {index['format']}, and this margem reads {FORMAT_VERSION}. "
+            f"it has format {index['format']}, and this margem reads up to {FORMAT_VERSION}. "
             "Upgrade margem."
         )
     return index

@@ -1,5 +1,6 @@
 """The array types that cross plugin boundaries."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,3 +14,12 @@ type Sparse = tuple[Ints, Floats]
 
 type Matrix = Any
 """A two-dimensional float array or a SciPy CSR matrix."""
+
+
+def stack_rows(blocks: Sequence[Matrix]) -> Matrix:
+    """Put matrices one under another; the result is sparse if any of them is."""
+    if all(isinstance(block, np.ndarray) for block in blocks):
+        return np.concatenate(blocks, dtype=float)
+    from scipy.sparse import csr_array, vstack
+
+    return vstack([csr_array(block) for block in blocks], "csr", float)

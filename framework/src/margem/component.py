@@ -134,6 +134,23 @@ def working(default: Any = None) -> Any:
     return attrs.field(default=default, init=False, repr=False, metadata={"role": "working"})
 
 
+class Fact(str):
+    """A plugin's own capability. Its components share the object, so it cannot be misspelt."""
+
+
+@attrs.define(eq=False)
+class Stored:
+    """A component as a model file holds it. `upgrade` edits these dicts in place."""
+
+    revision: int
+    settings: dict[str, Any]
+    learned: dict[str, Any]
+    layout: dict[str, Any] | None
+    """How the training files were read."""
+    others: Mapping[str, Stored]
+    """Every component by kind. The task is upgraded first, then the features, then the rest."""
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Component:
     """A part of a model. Every subclass becomes an attrs class, with no decorator.
@@ -152,6 +169,13 @@ class Component:
 
     refuses: ClassVar[Set[str]] = frozenset()
     """Capabilities that no other component may bring."""
+
+    revision: ClassVar[int] = 1
+    """The version of the stored fields. Raise it when they change, and define `upgrade`."""
+
+    @classmethod
+    def upgrade(cls, stored: Stored) -> None:
+        """Bring the fields of an earlier revision up to date, so that it predicts the same."""
 
     def __init_subclass__(cls) -> None:
         attrs.define(

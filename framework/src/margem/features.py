@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence, Set
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from margem import sparse
 from margem.arrays import Floats, Ints, Matrix, Sparse
 from margem.component import Component, learned
@@ -89,3 +91,35 @@ class FeatureMap(Component):
     def attributes(self, weights: Floats) -> dict[str, Any]:
         """Lay the weights out as the model's `coef_`, `intercept_` and the like."""
         return {"coef_": weights}
+
+
+class LinearFeatures(FeatureMap):
+    """Each input is a dense or CSR matrix with a row for each part, scored as `rows @ weights`.
+
+    Override `encode` to make those matrices from other inputs.
+    """
+
+    gives = {"linear", "sites"}
+
+    def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
+        encoded = self.encode(inputs)
+        self.size = encoded[0].shape[1]
+        return encoded
+
+    def scores(self, x: Matrix, weights: Floats) -> Floats:
+        return np.asarray(x @ weights)
+
+    def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Iterable[Floats]:
+        if isinstance(encoded, np.ndarray):
+            return encoded[chunk] @ weights
+        return super().scores_many(encoded, chunk, weights)
+
+    def features(self, x: Matrix, parts: Sparse) -> Sparse:
+        index, amounts = parts
+        if isinstance(x, np.ndarray):
+            return sparse.from_dense(amounts @ x[index])
+        rows = x[index]
+        return rows.indices.astype(np.int64), rows.data * amounts.repeat(np.diff(rows.indptr))
+
+    def sites(self, x: Matrix) -> Matrix:
+        return x

@@ -18,7 +18,7 @@ from margem.task import Data
 def as_data(X: Any, y: Any = None) -> Data:
     if not isinstance(X, Data):
         return Data(X, y)
-    return X if y is None else attrs.evolve(X, y=y)
+    return X if y is None or y is X.y else attrs.evolve(X, y=y, origins=None)
 
 
 def labelled(X: Any, y: Any = None) -> Data:
@@ -26,6 +26,17 @@ def labelled(X: Any, y: Any = None) -> Data:
     if (data := as_data(X, y)).y is None:
         raise InputError("this requires y to be passed, but the target y is None")
     return data
+
+
+def prepared(task: Any, data: Data, sample_weight: Any = None) -> tuple[Data, Any]:
+    """Let the task split or drop labelled examples. Each keeps the weight of its source."""
+    if not hasattr(task, "prepare") or data.origins is not None:
+        return data, sample_weight
+    ready, origins = task.prepare(data)
+    ready = attrs.evolve(ready, origins=np.asarray(origins, np.int64))
+    if sample_weight is None:
+        return ready, None
+    return ready, _sample_weights(sample_weight, data.X)[ready.origins]
 
 
 def training_problem(
@@ -51,6 +62,7 @@ def training_problem(
 def scorer(composition: Composition, data: Data, sample_weight: Any = None) -> Callable[[], float]:
     """Encode data once, and return a function that scores the learner's current state on it."""
     task = composition.task
+    data, sample_weight = prepared(task, data, sample_weight)
     problem = Problem(composition, task.inputs(data.X))
     weights = None if sample_weight is None else _sample_weights(sample_weight, problem.inputs)
 

@@ -96,3 +96,6 @@ class Kernel(Component):
         with threads if count * size > _TILE // 16 else contextlib.nullcontext():
             threads.each(add, range(bands))
         return total
+
+
+RowKernel = Kernel

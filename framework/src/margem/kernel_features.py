@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from margem.arrays import Floats, Ints, Matrix, Sparse
+from margem.arrays import Floats, Ints, Matrix, Sparse, stack_rows
 from margem.component import learned, setting
 from margem.constraints import Constraints
 from margem.errors import InputError
@@ -111,7 +111,7 @@ class KernelFeatures(KernelForm):
         self.kernel.fit(self._used(sites))
         self._factor, self.latest = Factor(self.kernel, self.threads), None
         self._grow(encoded, sites)
-        self.basis = _stack([block.rows for block in self._factor.blocks])
+        self.basis = stack_rows([block.rows for block in self._factor.blocks])
         self.size = self.base.size + self._factor.rank * self.channels
         return encoded
 
@@ -202,7 +202,7 @@ class KernelFeatures(KernelForm):
         return x.rows
 
     def _used(self, sites: Sequence[Matrix]) -> Matrix:
-        rows = _stack(sites)
+        rows = stack_rows(sites)
         return rows if len(self.columns) == rows.shape[1] else rows[:, self.columns]
 
     def _linear_scores(self, x: Lifted, weights: Floats) -> Floats:
@@ -223,14 +223,6 @@ class KernelFeatures(KernelForm):
         mask = np.ones(self.base.size, bool)
         mask[(self.columns[:, None] * self.channels + np.arange(self.channels)).ravel()] = False
         return mask
-
-
-def _stack(blocks: Sequence[Matrix]) -> Matrix:
-    if isinstance(blocks[0], np.ndarray):
-        return np.concatenate(blocks, dtype=float)
-    from scipy.sparse import vstack
-
-    return vstack(blocks, "csr", float)
 
 
 def _padded(bands: Sequence[Floats], width: int) -> Floats:

@@ -37,7 +37,7 @@ def compose(task: Any, *, registry: Registry | None = None, **keywords: Any) -> 
 def load(path: str | os.PathLike[str], registry: Registry | None = None) -> Model:
     """Open a model that `Model.save` wrote."""
     with archive.reading(path, "model") as saved:
-        fitted = model_files.rebuild(registry or installed(), saved["components"])
+        fitted = model_files.rebuild(registry or installed(), saved["components"], saved["layout"])
         model = Model(**fitted.names, settings=fitted.settings(changed=True), registry=registry)
         return model._keep(fitted, Report(**saved["report"]), saved["layout"])
 
@@ -53,6 +53,8 @@ class Model(Estimator):
     report_: Report
     composition_: Composition
     layout_: dict[str, Any] | None
+    notes_: dict[str, Any]
+    """How the latest training data was read and prepared. It is not saved."""
 
     _altered = False
     """Whether the parameters have changed since the components were fitted."""
@@ -73,7 +75,10 @@ class Model(Estimator):
         if shards and (y is not None or sample_weight is not None):
             raise InputError("shards hold their own outputs, and take no sample weights")
         data = composition.task.read(X.groups[0], layout, True) if shards else X
-        data = fitting.labelled(data, y)
+        data, sample_weight = fitting.prepared(
+            composition.task, fitting.labelled(data, y), sample_weight
+        )
+        self.notes_ = data.notes
         layout = layout if warm else data.layout
         problem = fitting.training_problem(composition, data, sample_weight, fresh=not warm)
         if shards:
@@ -97,6 +102,8 @@ class Model(Estimator):
         composition = self.composition() if fresh or self._altered else self.composition_
         if self._altered:
             fitting.carry_over(self.composition_, composition)
+        data, sample_weight = fitting.prepared(composition.task, data, sample_weight)
+        self.notes_ = data.notes
         problem = fitting.training_problem(composition, data, sample_weight, fresh, classes)
         if fresh and composition.lift and len(problem) < _FIRST_BATCH_FOR_A_KERNEL:
             raise InputError(
@@ -126,11 +133,16 @@ class Model(Estimator):
 
     # Using
 
+    def prepare(self, X: Any, y: Any = None) -> Data:
+        """Return labelled examples as training and scoring see them, such as tracks as trips."""
+        task = (vars(self).get("composition_") or self.composition()).task
+        return fitting.prepared(task, fitting.labelled(X, y))[0]
+
     def problem(self, X: Any, y: Any = None) -> Problem:
         """Return the fitted components on new inputs, and on their outputs if `y` is given."""
         composition, data = self._fitted(), fitting.as_data(X, y)
         if y is not None:
-            return fitting.training_problem(composition, data, None, fresh=False)
+            return fitting.training_problem(composition, self.prepare(data), None, fresh=False)
         return Problem(composition, composition.task.inputs(data.X))
 
     def predict(self, X: Any) -> Any:
@@ -172,7 +184,7 @@ class Model(Estimator):
 
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         """Return all of the task's figures, as `margem evaluate` does."""
-        data = fitting.labelled(X, y)
+        data = self.prepare(X, y)
         return self._fitted().task.evaluate(self, data, self.predict(data))
 
     def describe(self) -> dict[str, Any]:

@@ -22,6 +22,7 @@ def describe(registry: Registry, composition: Composition) -> dict[str, Any]:
     records: dict[str, Any] = {}
     for kind, part in composition.components().items():
         records[kind] = {
+            "revision": part.revision,
             "settings": settings_of(part),
             "learned": component.values(part, "learned"),
         }
@@ -36,7 +37,7 @@ def describe(registry: Registry, composition: Composition) -> dict[str, Any]:
     return records
 
 
-def rebuild(registry: Registry, records: dict[str, Any]) -> Composition:
+def rebuild(registry: Registry, records: dict[str, Any], layout: Any) -> Composition:
     """Return the fitted composition that `describe` recorded."""
     names = {kind: records[kind]["name"] for kind in BASES if kind in records}
     for kind, name in names.items():
@@ -48,17 +49,32 @@ def rebuild(registry: Registry, records: dict[str, Any]) -> Composition:
                     f"the plugin {plugin['name']!r} of the package {plugin['package']}; install it"
                 )
             raise PluginError(f"its {kind} {name!r} comes from {source} and try again")
+    stored: dict[str, component.Stored] = {}
+    for kind, record in records.items():
+        revision = record.get("revision", 1)  # Format 1 has none.
+        stored[kind] = component.Stored(
+            revision, record["settings"], record["learned"], layout, stored
+        )
+    for kind, name in names.items():
+        _upgrade(registry.get(kind, name), stored[kind], f"{kind} {name!r}")
     settings = {
         f"{kind}__{name}": value
-        for kind, record in records.items()
-        for name, value in record["settings"].items()
+        for kind, record in stored.items()
+        for name, value in record.settings.items()
     }
     composition = assemble(registry, names, settings)
     # A file must not choose a scheduler to obey, or a checkpoint to write.
     composition.run = RunOptions(seed=composition.run.seed)
     check(registry, composition)
     for kind, part in composition.components().items():
-        component.restore(part, records[kind]["learned"], "learned")
+        component.restore(part, stored[kind].learned, "learned")
         part.verify()
     composition.learner.verify_against(Problem(composition))
     return composition
+
+
+def _upgrade(current: type[component.Component], stored: component.Stored, label: str) -> None:
+    if stored.revision > current.revision:
+        raise ModelFileError(f"its {label} was saved by a later version; upgrade that plugin")
+    if stored.revision < current.revision:
+        current.upgrade(stored)

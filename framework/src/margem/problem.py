@@ -89,6 +89,8 @@ class Problem:
         self.sign = -1.0 if self.task.minimises else 1.0
         self._negated = self.task.minimises != self.oracle.minimises
         self.oracle_calls = 0
+        self.workspace: dict[str, Any] = {}
+        """A learner's scratch space for this fit. It is never saved, nor sent to workers."""
         self.deadline = math.inf
         self.hurried = False
         self.stride: float = 1
@@ -101,7 +103,8 @@ class Problem:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the driver's executor and clock behind when sent to a worker."""
-        return vars(self) | {"executor": Threads(1), "threads": Threads(1), "deadline": math.inf}
+        local = {"executor": Threads(1), "threads": Threads(1), "deadline": math.inf}
+        return vars(self) | local | {"workspace": {}}
 
     # The data
 
@@ -185,7 +188,7 @@ class Problem:
 
     def _copy(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        vars(twin).update(vars(self), workspace={})
         return twin
 
     # One example, for online learners

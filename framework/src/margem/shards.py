@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
+from margem import fitting
 from margem.arrays import Floats, Ints
 from margem.errors import CompositionError, InputError
 from margem.files import PathLike
@@ -52,7 +53,7 @@ class _Reader:
 
     def read(self, shard: int) -> Problem:
         task = self.composition.task
-        data = task.read(self.shards.groups[shard], self.layout, True)
+        data, _ = fitting.prepared(task, task.read(self.shards.groups[shard], self.layout, True))
         inputs = task.inputs(data.X)
         return Problem(self.composition, inputs, None, task.outputs(inputs, data.y))
 

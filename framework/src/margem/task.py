@@ -27,6 +27,10 @@ class Data:
     """How the files were read, such as column names. The model stores it for later files."""
     source: Any = None
     """Whatever `Task.write` needs to answer in the format given."""
+    notes: dict[str, Any] = attrs.field(factory=dict)
+    """How each input was read and what was left out. Commands print it; no model stores it."""
+    origins: Ints | None = None
+    """Once a task has prepared the data, the number of the example that each one came from."""
 
 
 @attrs.define(eq=False)

@@ -39,7 +39,8 @@ def predict(
     model.composition_.task.write(output, data, predictions)
     if picture:
         pictures.save_predictions(picture, model, data, predictions)
-    show({"predictions": len(predictions), "output": output, "picture": picture}, as_json)
+    result = {"predictions": len(predictions), "output": output, "picture": picture}
+    show(result, as_json, data.notes)
 
 
 @click.command()
@@ -63,12 +64,12 @@ def evaluate(
     options.check_outputs([picture], [model_path, *paths])
     model = models.open_model(registry, model_path, **run_options)
     with progress("evaluating"):
-        data = model.read(*paths)
+        data = model.prepare(model.read(*paths))
         predictions = model.predict(data)
         figures = model.composition_.task.evaluate(model, data, predictions)
     if picture:
         pictures.save_predictions(picture, model, data, predictions)
-    show(figures, as_json)
+    show(figures, as_json, data.notes)
 
 
 @click.command()
@@ -79,7 +80,7 @@ def inspect(registry: Registry, model_path: Path, as_json: bool) -> None:
     """Show what a model learned, and how it was trained."""
     model = models.open_model(registry, model_path)
     made = {"training": models.summary(model), "settings": model.settings}
-    show(model.composition_.names | model.describe() | made, as_json)
+    show(model.composition_.names | model.describe() | models.findings(model) | made, as_json)
 
 
 @click.command()

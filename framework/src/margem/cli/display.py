@@ -2,16 +2,18 @@
 
 import contextlib
 import json
+import logging
 import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from margem import files
+from margem.progress import log as progress_log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,9 +24,12 @@ def plain(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
-def show(result: Mapping[str, Any], as_json: bool = False) -> None:
-    """Print scalars, nested dicts, lists of sentences, and lists of dicts as tables."""
-    result = _jsonable(result)
+def show(result: Mapping[str, Any], as_json: bool = False, notes: Any = None) -> None:
+    """Print scalars, nested dicts, lists of sentences, and lists of dicts as tables.
+
+    `notes` are those of the data that the command read. They come first, under "read".
+    """
+    result = _jsonable({"read": notes, **result} if notes else result)
     if as_json:
         click.echo(json.dumps(result, indent=2))
     else:
@@ -48,7 +53,20 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[[int, st
     )
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(plain(title), total=total, note="")
-        yield lambda done, note: bar.update(task, completed=done, note=note)
+
+        def advance(record: logging.LogRecord) -> bool:
+            what, done, of = cast("tuple[str, int, int | None]", record.args)
+            note = f"{what}: {done:,}" + (f" of {of:,}" if of else "")
+            bar.update(task, completed=done, total=of, note=plain(note))
+            return False
+
+        progress_log.setLevel(logging.DEBUG)
+        progress_log.addFilter(advance)
+        try:
+            yield lambda done, note: bar.update(task, completed=done, total=total, note=note)
+        finally:
+            progress_log.removeFilter(advance)
+            progress_log.setLevel(logging.NOTSET)
 
 
 def check_picture(path: files.PathLike) -> None:

@@ -62,6 +62,12 @@ def summary(model: Model) -> dict[str, Any]:
     return report | model.report_.details
 
 
+def findings(model: Model) -> dict[str, Any]:
+    """Return the task's short verdict on a fitted model, if it gives one."""
+    verdict = getattr(model.composition_.task, "verdict", None)
+    return verdict(model) if verdict else {}
+
+
 def _pairs(assignments: Sequence[str]) -> dict[str, str]:
     for assignment in assignments:
         if "=" not in assignment:

@@ -32,13 +32,14 @@ def demo(registry: Registry, task: str, folder: Path, as_json: bool) -> None:
     for caption, keywords in example.models.items():
         model = registry.compose(task, **keywords)
         models.fit(model, example.train)
-        predictions = model.predict(example.test)
-        figures = model.composition_.task.evaluate(model, example.test, predictions)
+        test = model.prepare(example.test)
+        predictions = model.predict(test)
+        figures = model.composition_.task.evaluate(model, test, predictions)
         figures |= model.describe()
         result |= figures if len(example.models) == 1 else {caption: figures}
         panels[caption] = model, predictions
     picture, model_path = folder / f"{task}.png", folder / f"{task}.margem"
-    save_picture(picture, functools.partial(pictures.side_by_side, panels, example.test))
+    save_picture(picture, functools.partial(pictures.side_by_side, panels, test))
     model.save(model_path)
     show(result | {"picture": picture, "model": model_path}, as_json)
 
@@ -99,8 +100,11 @@ def train(
     if curve:
         save_picture(curve, functools.partial(pictures.curve, model.report_))
     if picture:
+        data = model.prepare(data)
         pictures.save_predictions(picture, model, data, model.predict(data))
-    show({"model": output, **model.composition_.names, **models.summary(model)}, as_json)
+    result = {"model": output, **model.composition_.names, **models.summary(model)}
+    result |= models.findings(model)
+    show(result, as_json, model.notes_)
 
 
 def _shards(paths: Sequence[Path], size: int) -> Shards:
