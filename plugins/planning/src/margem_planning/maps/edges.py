@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 import margem
 from margem import Ints, limits
 from margem_planning.maps.grid import numbers
-from margem_planning.search.graph import Links
+from margem_planning.maps.links import Links
 
 
 class Edges:
     """Directed edges, each from node `u` to node `v`, with a `cost` of either sign.
 
     Nodes and edge `ids` are any hashable values; ids default to row numbers. Edges may be
-    parallel. `nodes` lists the distinct nodes, and `tails` and `heads` index it.
+    parallel. `nodes` lists the distinct nodes, and `tails` and `heads` index it. `named` says
+    whether ids were given, and so stay with their edges when the rows are put in another order.
     """
 
     def __init__(self, u: Any, v: Any, cost: Any, ids: Any = None) -> None:
@@ -27,6 +28,7 @@ class Edges:
             raise margem.InputError("a network needs at least one edge, and one number for each")
         limits.check(count, limits.EDGES, "edges in the network", "Cut out the area that you need.")
         self.u, self.v = _names(u, "u", count), _names(v, "v", count)
+        self.named = ids is not None
         self.ids = np.arange(count) if ids is None else _names(ids, "ids", count)
         try:
             self.nodes, self.tails, self.heads = _numbered(self.u, self.v)
@@ -82,11 +84,12 @@ def _find(places: dict[Hashable, int], name: Any, role: str, kind: str) -> int:
         ) from None
 
 
-def check_count(values: Any, what: str, count: int) -> None:
+def check_count(values: Any, what: str, count: int, of: str = "edge") -> None:
+    """Refuse `values` unless there is one for each of `count` edges or turns."""
     if not hasattr(values, "__len__"):
-        raise margem.InputError(f"{what} must be a list or array, with a value for each edge")
+        raise margem.InputError(f"{what} must be a list or array, with a value for each {of}")
     if len(values) != count:
-        raise margem.InputError(f"{what} has {len(values)} values, but there are {count} edges")
+        raise margem.InputError(f"{what} has {len(values)} values, but there are {count} {of}s")
 
 
 def _names(values: Any, what: str, count: int) -> NDArray[Any]:

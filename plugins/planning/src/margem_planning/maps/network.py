@@ -2,25 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import margem
-from margem import Floats, Ints, Sparse, limits
+from margem import Floats, Ints, Sparse
 from margem_planning.maps import metrics
 from margem_planning.maps.edges import Edges, check_count
 from margem_planning.maps.grid import numbers
+from margem_planning.maps.links import Links
 from margem_planning.maps.map import Ends
-from margem_planning.search.graph import Links
+from margem_planning.maps.places import Plane
+from margem_planning.maps.polylines import Polylines
+from margem_planning.maps.turns import TURNS, kinds_of, listed_turns, possible_turns
 
-TURNS = ("straight", "left", "right", "U-turn")
-STRAIGHT, LEFT, RIGHT, U_TURN = range(4)
-
-# A change of heading up to the first is straight on, and past the second is a U-turn.
-_AHEAD_DEGREES, _BACK_DEGREES = 30, 150
 _MISSING = ("None", "nan", "<NA>")
+
+
+class OsmIds(NamedTuple):
+    """What OpenStreetMap calls the pieces of a network that was read from it."""
+
+    ways: Ints
+    """The way that each edge runs along."""
+    nodes: Ints
+    """The node at each of `geometry.points`."""
 
 
 class Network(Edges):
@@ -29,7 +36,12 @@ class Network(Edges):
     Nodes and edge `ids` are any hashable values; ids default to row numbers. `attributes` maps
     names to a number (NaN if missing) or a text for each edge. `bearing` is in degrees from
     north: one for each edge, or two, at its start and its end. Without it, only U-turns are
-    told from going straight. `geometry` is a polyline for each edge.
+    told from going straight. `geometry` is a polyline for each edge, in the direction of travel,
+    and `geo.crs` names its coordinate system. `travel_time` is in seconds.
+
+    Any edge may follow one that ends where it starts, unless `turns` lists the allowed turns as
+    pairs of row numbers. Then `turn_attributes` and `turn_angles` (degrees to the right) may give
+    a value for each pair. The network keeps them in the order of its own `turns`.
 
     A route is an array of edge row numbers. Its parts are the edges, the four kinds of `TURNS`,
     and then each single turn, in the order of `turns`. Costs may leave the single turns out.
@@ -49,35 +61,88 @@ class Network(Edges):
         bearing: Any = None,
         geometry: Sequence[Any] | None = None,
         geo: Any = None,
+        travel_time: Any = None,
+        turns: Any = None,
+        turn_attributes: Mapping[str, Any] | None = None,
+        turn_angles: Any = None,
+        osm: OsmIds | None = None,
     ) -> None:
         super().__init__(u, v, length, ids)
-        self.length, count = self.cost, len(self.cost)
-        if (bad := np.flatnonzero(~((self.length >= 0) & (self.length < np.inf)))).size:
-            raise margem.InputError(
-                f"edge {self.name(bad[0])} has length {self.length[bad[0]]}; it must be 0 or more"
-            )
-        self.attributes = {
-            str(name): _attribute(values, name, count)
-            for name, values in ({} if attributes is None else attributes).items()
-        }
+        self.n_sites = count = len(self.cost)
+        self.length = self._amounts(self.cost, "length")
+        self.travel_time = (
+            None if travel_time is None else self._amounts(travel_time, "travel time")
+        )
+        self.attributes = _attributes(attributes, count, "edge")
         self.bearing = None if bearing is None else _bearings(bearing, count)
         if geometry is not None:
             check_count(geometry, "geometry", count)
-        self.geometry, self.geo = geometry, geo
-        self.n_sites = count
+            geometry = geometry if isinstance(geometry, Polylines) else Polylines.of(geometry)
+        self.geometry: Polylines | None = geometry
+        self.geo, self.osm = geo, osm
+
+        self._listed_turns: Links | None = None
+        self._turn_angles: Floats | None = None
+        self.turn_attributes: dict[str, NDArray[Any]] = {}
+        if turns is not None:
+            self._listed_turns, order = listed_turns(turns, self)
+            given = _attributes(turn_attributes, len(order), "turn")
+            self.turn_attributes = {name: values[order] for name, values in given.items()}
+            if turn_angles is not None:
+                check_count(turn_angles, "turn_angles", len(order), "turn")
+                self._turn_angles = numbers(turn_angles, "turn_angles").astype(float)[order]
+        elif turn_attributes is not None or turn_angles is not None:
+            raise margem.InputError("give turns too, to say which turn each value belongs to")
+
+    def _amounts(self, values: Any, what: str) -> Floats:
+        check_count(values, what, self.n_sites)
+        array = numbers(values, what).astype(float, copy=False)
+        for row in np.flatnonzero(~((array >= 0) & (array < np.inf)))[:1]:
+            raise margem.InputError(
+                f"edge {self.name(row)} has {what} {array[row]}; it must be 0 or more"
+            )
+        return array
 
     @cached_property
     def n_parts(self) -> int:
-        return self.n_sites + len(TURNS) + len(self.turn_kinds)
+        return self.n_sites + len(TURNS) + len(self.turns.heads)
 
-    @property
+    @cached_property
     def turns(self) -> Links:
-        """The edges that may follow each edge. A search from node to node never lists them."""
-        return self._turns[0]
+        """The edges that may follow each edge. A forbidden turn is absent."""
+        return self._listed_turns or possible_turns(self.tails, self.heads, len(self.nodes))
+
+    @cached_property
+    def turn_kinds(self) -> NDArray[np.uint8]:
+        """The place in `TURNS` of each of `turns`."""
+        return kinds_of(self.turns, self.tails, self.heads, self.bearing, self._turn_angles)
+
+    @cached_property
+    def has_forbidden_turns(self) -> bool:
+        """Whether a search over nodes, which ignores turns, could find an illegal route."""
+        if self._listed_turns is None:
+            return False
+        possible = np.bincount(self.tails, minlength=len(self.nodes))[self.heads].sum()
+        return bool(len(self.turns.heads) < possible)
 
     @property
-    def turn_kinds(self) -> NDArray[np.uint8]:
-        return self._turns[1]
+    def crs(self) -> str | None:
+        """The coordinate system of `geometry`, if it is known."""
+        return getattr(self.geo, "crs", None)
+
+    @cached_property
+    def plane(self) -> Plane:
+        """The flat view in which distances on this network are true metres."""
+        if self.geometry is None:
+            return Plane(None)
+        return Plane.around(self.geometry.points, self.crs)
+
+    @cached_property
+    def geometry_in_metres(self) -> Polylines | None:
+        """The edges' lines in `plane`."""
+        if self.geometry is None:
+            return None
+        return Polylines(self.plane.metres(self.geometry.points, self.crs), self.geometry.starts)
 
     @cached_property
     def turns_and_ends(self) -> tuple[Links, Any]:
@@ -144,36 +209,28 @@ class Network(Edges):
         before, edge = route[place - 1], route[place]
         if not 0 <= edge < self.n_sites:
             return margem.InputError(f"the network has no edge in row {edge}")
+        if self.heads[before] == self.tails[edge]:
+            return margem.InputError(
+                f"the route is broken at its edge {place + 1}: the turn from edge "
+                f"{self.name(before)} to edge {self.name(edge)} is forbidden"
+            )
         return margem.InputError(
             f"the route is broken at its edge {place + 1}: edge {self.name(before)} ends at node "
             f"{self.v.item(before)!r}, but edge {self.name(edge)} starts at {self.u.item(edge)!r}"
         )
 
-    @cached_property
-    def _turns(self) -> tuple[Links, NDArray[np.uint8]]:
-        leaving = np.bincount(self.tails, minlength=len(self.nodes))
-        choices = leaving[self.heads]
-        starts = np.append(0, np.cumsum(choices))
-        limits.check(starts[-1], limits.EDGES, "turns in the network", "Split its busiest nodes.")
-        first = (np.cumsum(leaving) - leaving)[self.heads]
-        before = np.repeat(np.arange(len(choices)), choices)
-        order = np.argsort(self.tails, kind="stable").astype(np.int32)
-        after = order[np.arange(starts[-1]) + (first - starts[:-1])[before]]
-        kinds = np.where(self.heads[after] == self.tails[before], U_TURN, STRAIGHT).astype(np.uint8)
-        if self.bearing is not None:
-            angle = (self.bearing[after, 0] - self.bearing[before, 1] + 180) % 360 - 180
-            kinds[np.isfinite(angle)] = STRAIGHT
-            kinds[angle < -_AHEAD_DEGREES] = LEFT
-            kinds[angle > _AHEAD_DEGREES] = RIGHT
-            kinds[abs(angle) > _BACK_DEGREES] = U_TURN
-        return Links(starts, after), kinds
+
+def _attributes(given: Mapping[str, Any] | None, count: int, of: str) -> dict[str, NDArray[Any]]:
+    columns = () if given is None else given.items()
+    return {str(name): _attribute(values, name, count, of) for name, values in columns}
 
 
-def _attribute(values: Any, name: str, count: int) -> NDArray[Any]:
-    check_count(values, f"the attribute {name!r}", count)
+def _attribute(values: Any, name: str, count: int, of: str) -> NDArray[Any]:
+    """Return a value for each edge or turn as an array of floats, or of texts if any is one."""
+    check_count(values, f"the attribute {name!r}", count, of)
     array = np.asarray(values) if hasattr(values, "dtype") else np.fromiter(values, object, count)
     if array.ndim != 1:
-        raise margem.InputError(f"the attribute {name!r} must hold one value for each edge")
+        raise margem.InputError(f"the attribute {name!r} must hold one value for each {of}")
     if array.dtype.kind == "O" and any(isinstance(value, str) for value in array):
         return np.array([_text(value) for value in array])
     if array.dtype.kind in "UST":

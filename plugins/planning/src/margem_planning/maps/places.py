@@ -1,7 +1,12 @@
-"""Where a map lies on the Earth: the one place that converts between cells and coordinates."""
+"""Coordinate systems: where a map lies on the Earth, and how far apart its points truly are.
 
+A `crs` is an EPSG code, WKT or a PROJ string, or None where the system is unknown. Points are
+always (x, y), so longitude comes before latitude.
+"""
+
+import functools
 import re
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -11,8 +16,6 @@ from margem import Floats, InputError
 
 DEGREES = "EPSG:4326"
 """Longitude and latitude, always in that order."""
-
-_EQUATOR, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3  # WGS 84
 
 
 @attrs.frozen
@@ -44,8 +47,8 @@ class Place:
             return nominal[0], nominal[1]
         middle = np.column_stack([np.arange(height), np.full(height, (width - 1) / 2)])
         tall, wide = (self._across(middle, half) for half in ([0.5, 0], [0, 0.5]))
-        if (system := rasterio_crs(self.crs)).is_projected:
-            nominal *= system.linear_units_factor[1]
+        if (known := system(self.crs)).is_projected:
+            nominal *= known.axis_info[0].unit_conversion_factor
             # Most projections are true to scale. Web Mercator is far from it.
             if np.allclose([tall.mean(), wide.mean()], nominal, rtol=0.01):
                 return nominal[0], nominal[1]
@@ -53,50 +56,109 @@ class Place:
         return tall.mean(), wide if np.ptp(wide) > 0.01 * wide.mean() else wide.mean()
 
     def _across(self, cells: Floats, half: list[float]) -> Floats:
-        start, end = (
-            convert(self.coordinates(side), self.crs, DEGREES)
-            for side in (cells - half, cells + half)
-        )
-        return np.hypot(*offsets(start, end, DEGREES).T)
+        return distances(self.coordinates(cells - half), self.coordinates(cells + half), self.crs)
 
 
-def offsets(start: Floats, end: Floats, crs: str | None) -> Floats:
-    """Return how far east and north each `end` is of a nearby `start`; degrees become metres."""
-    if crs != DEGREES:
-        return end - start
-    latitude = np.radians(start[..., 1] + end[..., 1]) / 2
-    flattened = 1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
-    east = np.radians((end[..., 0] - start[..., 0] + 180) % 360 - 180) * np.cos(latitude)
-    north = np.radians(end[..., 1] - start[..., 1]) * (1 - _ECCENTRICITY_SQUARED) / flattened
-    return np.stack([east, north], axis=-1) * (_EQUATOR / np.sqrt(flattened))[..., None]
+@attrs.frozen
+class Plane:
+    """A flat view of a region in true metres, with x to the east and y to the north.
+
+    It is the stereographic projection about the region's middle, which keeps angles, and keeps
+    lengths to 0.1% within 400 km. Points in no known system stay as they are.
+    """
+
+    crs: str | None
+
+    @classmethod
+    def around(cls, points: Floats, crs: str | None) -> Self:
+        """Return the plane that touches the Earth amid these points, even across 180°."""
+        if crs is None:
+            return cls(None)
+        degrees = convert(points[:: len(points) // 100_000 + 1], crs, DEGREES)
+        longitudes, latitudes = degrees[np.isfinite(degrees).all(axis=1)].T
+        longitude = np.angle(np.exp(1j * np.radians(longitudes)).mean(), deg=True)
+        return cls(f"+proj=stere +lon_0={longitude:.1f} +lat_0={latitudes.mean():.1f} +datum=WGS84")
+
+    def metres(self, points: Floats, crs: str | None) -> Floats:
+        """Return n x 2 points of the system `crs` as metres in the plane."""
+        return convert(points, crs, self.crs)
+
+    def coordinates(self, metres: Floats, crs: str | None) -> Floats:
+        """Return n x 2 points of the plane in the system `crs`."""
+        return convert(metres, self.crs, crs)
 
 
 def convert(points: Floats, source: str | None, target: str | None) -> Floats:
-    """Reproject n x 2 points. One that the target cannot show becomes infinite."""
+    """Reproject points, whose last axis is (x, y). One that the target cannot show becomes inf."""
     if source is None or target is None or source == target:
         return points
-    warp = margem.require("rasterio.warp", "geo")
-    systems = rasterio_crs(source), rasterio_crs(target)
-    try:
-        return np.column_stack(warp.transform(*systems, points[:, 0], points[:, 1]))
-    except Exception:  # GDAL's own errors are not public classes.
-        if len(points) == 1:
-            return np.full((1, 2), np.inf)
-        first, second = np.array_split(points, 2)
-        first = convert(first, source, target)
-        known = np.isfinite(first).all()
-        return np.vstack([first, convert(second, source, target) if known else second + np.inf])
+    x, y = np.reshape(points, (-1, 2)).T
+    return np.column_stack(_transformer(source, target).transform(x, y)).reshape(np.shape(points))
+
+
+def distances(start: Floats, end: Floats, crs: str | None) -> Floats:
+    """Return the true metres from each `start` to its `end`, or with no `crs` their own unit."""
+    return _geodesics(convert(start, crs, DEGREES), convert(end, crs, DEGREES), crs)[1]
+
+
+def offsets(start: Floats, end: Floats, crs: str | None) -> Floats:
+    """Return how many true metres east and north each `end` is of its `start`."""
+    if crs is None:
+        return end - start
+    bearings, lengths = _geodesics(convert(start, crs, DEGREES), convert(end, crs, DEGREES), crs)
+    angles = np.radians(bearings)
+    return np.stack([lengths * np.sin(angles), lengths * np.cos(angles)], axis=-1)
+
+
+def steps(points: Floats, crs: str | None) -> tuple[Floats, Floats]:
+    """Return the bearing, in degrees from north, and the metres from each point to the next."""
+    degrees = convert(points, crs, DEGREES)
+    return _geodesics(degrees[:-1], degrees[1:], crs)
+
+
+def _geodesics(start: Floats, end: Floats, crs: str | None) -> tuple[Floats, Floats]:
+    """Return bearings and lengths between points in degrees, or in a plane if `crs` is None."""
+    if crs is None:
+        east, north = np.moveaxis(end - start, -1, 0)
+        return np.degrees(np.arctan2(east, north)), np.hypot(east, north)
+    ends = np.stack(np.broadcast_arrays(start, end), dtype=float)
+    (x0, y0), (x1, y1) = ends.reshape(2, -1, 2).transpose(0, 2, 1)
+    bearings, _, lengths = system(DEGREES).get_geod().inv(x0, y0, x1, y1)
+    return np.reshape(bearings, ends.shape[1:-1]), np.reshape(lengths, ends.shape[1:-1])
 
 
 def crs_named(name: str, path: object) -> str:
     """Tidy the name of a coordinate system. GDAL would take a path or a URL here; we do not."""
     if name.upper().endswith("CRS84"):
         return DEGREES
-    if code := re.search(r"EPSG[:/](?:[\d.]*[:/])?(\d{4,6})$", name.strip(), re.IGNORECASE):
-        return f"EPSG:{code[1]}"
+    code = re.search(r"(EPSG|ESRI)[:/](?:[\d.]*[:/])?(\d{4,6})$", name.strip(), re.IGNORECASE)
+    if code:
+        return f"{code[1].upper()}:{code[2]}"
     if re.match(r"\+proj=|[A-Z]+\[", name):
         return name
     raise InputError(f"{path} has the unknown coordinate system {name[:60]!r}; give an EPSG code")
+
+
+@functools.lru_cache(32)
+def system(crs: str) -> Any:
+    """Return the `pyproj.CRS` of this name."""
+    pyproj = margem.require("pyproj", "geo")
+    try:
+        return pyproj.CRS(crs)
+    except pyproj.exceptions.CRSError as error:
+        raise InputError(f"unknown coordinate system {crs[:60]!r}; give an EPSG code") from error
+
+
+@functools.lru_cache(32)
+def _transformer(source: str, target: str) -> Any:
+    pyproj = margem.require("pyproj", "geo")
+    try:
+        return pyproj.Transformer.from_crs(system(source), system(target), always_xy=True)
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(
+            f"coordinates in {system(source).name!r} cannot be converted to "
+            f"{system(target).name!r}; save the file in a system that has an EPSG code"
+        ) from error
 
 
 def rasterio_crs(crs: str) -> Any:

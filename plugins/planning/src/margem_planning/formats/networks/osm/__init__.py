@@ -1,0 +1,1 @@
+"""Read OpenStreetMap extracts as networks for cars, bicycles or walkers."""
