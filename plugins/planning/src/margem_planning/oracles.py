@@ -5,15 +5,21 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 import margem
 from margem import Floats, Ints
 from margem_planning.errors import NoPathError
 from margem_planning.maps.trip import Trip
-from margem_planning.search import bellman, spaces
+from margem_planning.search import bellman
 from margem_planning.search.lattice import Lattice
+from margem_planning.search.priced_maps import PricedNetwork, priced
 from margem_planning.search.ranking import Route, ranked
 from margem_planning.search.spaces import Space
 from margem_planning.search.tree import Tree
+from margem_planning.search.trips import TripEnds, routes_on
+
+_NO_NODES, _ONE_THREAD = np.empty(0, np.int64), margem.Threads(1)
 
 
 class Planner(margem.Oracle):
@@ -53,44 +59,46 @@ class Planner(margem.Oracle):
                 slack = max(8 * (tree.bound - best), best / 16)
 
     def best(self, x: Trip, scores: Floats) -> Ints:
-        return self._plan(self._space(x, scores), [x], scores)[0]
+        (route,) = self.plan([x], scores)
+        if not len(route):
+            raise no_path(x, scores)
+        return route
 
     def best_many(self, inputs: Sequence[Any], chunk: Ints, scores: Iterable[Floats]) -> list[Ints]:
-        """Check each array of costs once, and share a search among its trips from one start."""
-        outputs: list[Any] = [None] * len(chunk)
-        trips = [inputs[number] for number in chunk.tolist()]
-        first = 0
-        for costs, count in _runs(trips, scores):
-            space = self._space(trips[first], costs)
-            origins: dict[int, list[int]] = {}
-            for place in range(first, first + count):
-                origins.setdefault(trips[place].source, []).append(place)
-            first += count
-            for places in origins.values():
-                groups = [places] if self.shares(space, len(places)) else [[p] for p in places]
-                for group in groups:
-                    planned = self._plan(space, [trips[place] for place in group], costs)
-                    for place, output in zip(group, planned, strict=True):
-                        outputs[place] = output
-        return outputs
+        """Give a trip that has no route an empty one, unless no trip has a route."""
+        routes, trips = list[Ints](), [inputs[number] for number in chunk.tolist()]
+        for run, costs in _runs(trips, scores):
+            routes += self.plan(run, costs)
+        if routes and not any(map(len, routes)):
+            raise no_path(trips[-1], costs)
+        return routes
 
     def k_best(self, x: Trip, scores: Floats, k: int) -> list[Ints]:
-        space = self._space(x, scores)
-        _check_start(x, scores)
-        if not (routes := self.routes(space, x.source, x.target, max(k, 1))):
-            raise _no_path(x)
-        return [_output(space, x, route.nodes) for route in routes[:k]]
+        area = priced(x.map, scores, self.signed)
+        if not (routes := self.routes(*area.space(x), max(k, 1))):
+            raise no_path(x, scores)
+        return [area.route(x, route.nodes) for route in routes[:k]]
 
-    def _space(self, trip: Trip, scores: Floats) -> Space:
-        return spaces.of_map(trip.map, scores, trip.nodes, self.signed)
+    def plan(
+        self, trips: Sequence[Trip], costs: Floats, threads: margem.Threads | None = None
+    ) -> list[Ints]:
+        """Return the best route of each trip on one map, or an empty one if it has none."""
+        area, routes = priced(trips[0].map, costs, self.signed), dict[int, Ints]()
 
-    def _plan(self, space: Space, trips: Sequence[Trip], scores: Floats) -> list[Ints]:
-        _check_start(trips[0], scores)
-        with self.tree(space, trips[0].source, [trip.target for trip in trips]) as tree:
-            for trip in trips:
-                if tree.cost(trip.target) == math.inf:
-                    raise _no_path(trip)
-            return [_output(space, trip, tree.route(trip.target)[0]) for trip in trips]
+        def search(places: list[int]) -> None:
+            ends = [area.space(trips[place]) for place in places]
+            space, source, _ = ends[0]
+            if len(places) > 1 and not self.shares(space, len(places)):
+                for place in places:
+                    search([place])
+                return
+            with self.tree(space, source, [target for _, _, target in ends]) as tree:
+                for place, (_, _, target) in zip(places, ends, strict=True):
+                    nodes = tree.route(target)[0] if tree.cost(target) < math.inf else _NO_NODES
+                    routes[place] = area.route(trips[place], nodes)
+
+        (threads or _ONE_THREAD).each(search, area.origins(trips))
+        return [routes[place] for place in range(len(trips))]
 
 
 class Dijkstra(Planner):
@@ -102,6 +110,14 @@ class Dijkstra(Planner):
 
     def tree(self, space: Space, source: int, targets: Sequence[int], slack: float = 0.0) -> Tree:
         return space.search(source, targets, slack, guided=False)
+
+    def plan(
+        self, trips: Sequence[Trip], costs: Floats, threads: margem.Threads | None = None
+    ) -> list[Ints]:
+        if (network := trips[0].map).kind != "network":
+            return super().plan(trips, costs, threads)
+        turns = PricedNetwork(network, costs, self.signed).turns
+        return routes_on(turns, TripEnds.of(trips), threads).split()
 
 
 class AStar(Dijkstra):
@@ -152,24 +168,17 @@ class DualProgram(Planner):
         return programs.solve(space.graph(), source, programs.dual)
 
 
-def _runs(trips: Sequence[Trip], scores: Iterable[Floats]) -> Iterable[tuple[Floats, int]]:
-    """Yield each array of costs with the number of trips in a row that use it alike."""
+def _runs(trips: Sequence[Trip], scores: Iterable[Floats]) -> Iterable[tuple[list[Trip], Floats]]:
+    """Yield each run of trips that have the same map and array of costs, with that array."""
     pairs = zip(trips, scores, strict=True)
-    for _, run in itertools.groupby(pairs, lambda p: (id(p[1]), id(p[0].map), p[0].nodes)):
+    for _, run in itertools.groupby(pairs, lambda pair: (id(pair[0].map), id(pair[1]))):
         alike = list(run)
-        yield alike[0][1], len(alike)
+        yield [trip for trip, _ in alike], alike[0][1]
 
 
-def _check_start(trip: Trip, scores: Floats) -> None:
-    if not trip.nodes and not math.isfinite(cost := scores[trip.source]):
-        raise NoPathError(trip.about(f"the start {trip.start!r} is impassable: it costs {cost}"))
-
-
-def _no_path(trip: Trip) -> NoPathError:
+def no_path(trip: Trip, costs: Floats) -> NoPathError:
+    """Return the error for a trip that has no route under these costs."""
+    single_start = not trip.nodes and trip.departures is None
+    if single_start and not math.isfinite(cost := costs[trip.source]):
+        return NoPathError(trip.about(f"the start {trip.start!r} is impassable: it costs {cost}"))
     return NoPathError(trip.about(f"there is no path from {trip.start!r} to {trip.goal!r}"))
-
-
-def _output(space: Space, trip: Trip, nodes: Ints) -> Ints:
-    if isinstance(space, Lattice):
-        return space.show(nodes)
-    return nodes[1:-1] if trip.nodes else nodes

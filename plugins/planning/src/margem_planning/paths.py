@@ -5,7 +5,7 @@
 - an H x W array of costs per unit of length, where inf or a masked cell is a barrier. Ends are
   (row, column). `moves` is 4, 8 or 16, and `spacing` is the (height, width) of a cell;
 - a square SciPy sparse matrix, in which every stored entry is a directed edge. Ends are numbers;
-- `Edges`, or a `Network` with its lengths as costs. Ends are nodes.
+- `Edges`, or a `Network` with its lengths as costs and no forbidden turn. Ends are nodes.
 
 `oracle` is astar, dijkstra, bellman-ford, bellman, primal-lp or dual-lp.
 """
@@ -23,8 +23,8 @@ from margem_planning import plugin
 from margem_planning.errors import CycleError, NoPathError
 from margem_planning.oracles import AStar, Planner
 from margem_planning.search import spaces
-from margem_planning.search.lattice import Lattice
-from margem_planning.search.spaces import Space
+from margem_planning.search.graph import Graph
+from margem_planning.search.spaces import Given, GivenGraph, Space
 
 
 class Path(NamedTuple):
@@ -54,12 +54,15 @@ def shortest_path(
     On a graph, astar takes a `heuristic`: an array, mapping or function that gives each node a
     cost to the goal that is never too high. It need not be consistent.
     """
-    planner, space, source, target = _query(costs, start, goal, moves, oracle, spacing, heuristic)
+    planner, given = planner_named(oracle), spaces.given(costs, moves, spacing)
+    space, source, target = _query(planner, given, start, goal, heuristic)
     with planner.tree(space, source, [target]) as tree:
         if (cost := tree.cost(target)) == math.inf:
-            raise _no_path(space, source, target)
+            raise no_path(start, goal)
         nodes, links = tree.route(target)
-        potentials = _laid_out(space, tree.costs()) if planner.potentials else None
+        potentials = (
+            given.by_place(tree.costs(), given.first_target) if planner.potentials else None
+        )
     return Path(space.show(nodes), cost, space.edges(links), potentials)
 
 
@@ -80,9 +83,10 @@ def k_shortest_paths(
     """
     if not isinstance(k, int | np.integer) or k < 1:
         raise margem.InputError(f"k must be a whole number, at least 1, not {k!r}")
-    planner, space, source, target = _query(costs, start, goal, moves, oracle, spacing, heuristic)
+    planner, given = planner_named(oracle), spaces.given(costs, moves, spacing)
+    space, source, target = _query(planner, given, start, goal, heuristic)
     if not (routes := planner.routes(space, source, target, int(k))):
-        raise _no_path(space, source, target)
+        raise no_path(start, goal)
     return [Path(space.show(nodes), cost, space.edges(links)) for nodes, links, cost in routes]
 
 
@@ -93,29 +97,32 @@ def cost_to_go(
 
     It is H x W for a grid. For a graph it has a value for each node, in the order of `nodes`.
     """
-    planner = _planner(oracle)
-    space, (target,) = spaces.of_costs(costs, {"the goal": goal}, moves, spacing, planner.signed)
+    planner, given = planner_named(oracle), spaces.given(costs, moves, spacing)
+    target = given.first_target + given.number(goal, "the goal")
     try:
-        with planner.tree(space.reversed(), target, []) as tree:
-            return _laid_out(space, tree.costs())
+        with planner.tree(given.space(planner.signed).reversed(), target, []) as tree:
+            return given.by_place(tree.costs(), given.first_source)
     except CycleError as error:  # It was found against the direction of travel.
         edges = None if error.edges is None else error.edges[::-1]
         raise error.of(error.cycle[::-1], edges, error.cost) from None
 
 
 def _query(
-    costs: Any, start: Any, goal: Any, moves: int, oracle: Any, spacing: Any, heuristic: Any
-) -> tuple[Planner, Space, int, int]:
-    planner, ends = _planner(oracle), {"the start": start, "the goal": goal}
-    space, (source, target) = spaces.of_costs(costs, ends, moves, spacing, planner.signed)
+    planner: Planner, given: Given, start: Any, goal: Any, heuristic: Any
+) -> tuple[Space, int, int]:
+    first, last = given.number(start, "the start"), given.number(goal, "the goal")
+    space = given.space(planner.signed)
     if heuristic is not None:
         if not isinstance(planner, AStar):
             raise margem.CompositionError("only the oracle astar takes a heuristic")
-        spaces.guide(space, heuristic, target)
-    return planner, space, source, target
+        if not (isinstance(given, GivenGraph) and isinstance(space, Graph)):
+            raise margem.InputError("a heuristic is for graphs; on a grid, astar has its own")
+        given.guide(space, heuristic, last)
+    return space, given.first_source + first, given.first_target + last
 
 
-def _planner(oracle: Any) -> Planner:
+def planner_named(oracle: Any) -> Planner:
+    """Return the planner that the argument `oracle` is or names."""
     planner = _named(oracle) if isinstance(oracle, str) else oracle
     if not isinstance(planner, Planner):
         names = ", ".join(plugin.margem_oracles())
@@ -132,11 +139,10 @@ def _named(name: str) -> Any:
     return registry.get("oracle", name)() if name in registry.names("oracle") else None
 
 
-def _laid_out(space: Space, values: Floats) -> Floats:
-    return values.reshape(space.costs.shape) if isinstance(space, Lattice) else values
-
-
-def _no_path(space: Space, source: int, target: int) -> NoPathError:
-    ends = space.show(np.array([source, target])).tolist()
-    start, goal = map(tuple, ends) if isinstance(space, Lattice) else ends
+def no_path(start: Any, goal: Any) -> NoPathError:
+    """Return the error for two ends, written as plain Python values."""
+    ends = [
+        end.tolist() if isinstance(end, np.ndarray | np.generic) else end for end in (start, goal)
+    ]
+    start, goal = (tuple(map(int, end)) if isinstance(end, list) else end for end in ends)
     return NoPathError(f"there is no path from {start!r} to {goal!r}")

@@ -18,7 +18,8 @@ from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.oracles import Planner
-from margem_planning.search import spaces
+from margem_planning.search.priced_maps import PricedNetwork, priced
+from margem_planning.search.spaces import GivenTurns
 from margem_planning.surfaces import cost_surface
 from margem_planning.tracks.views import Frame
 
@@ -126,7 +127,7 @@ class LearnedCosts:
                 searched, costs = trip.map, learner.scores(problem, number)
             outputs = [best[number]] if k == 1 else oracle.k_best(trip, costs, k)
             routes = problem.task.answers([trip] * len(outputs), outputs)
-            totals = [sparse.dot(costs, *trip.map.parts(output)) for output in outputs]
+            totals = [sparse.dot(costs, *trip.parts(output)) for output in outputs]
             planned.append(list(map(Plan, routes, totals, strict=True)))
         return planned
 
@@ -136,14 +137,13 @@ class LearnedCosts:
         end = network.ids.item(0) if network else goal
         problem = self.model.problem([Trip(self.map, end, end)])
         trip, costs = problem.inputs[0], self.model.composition_.learner.scores(problem, 0)
-        space = spaces.of_map(trip.map, costs, bool(network), oracle.signed).reversed()
-        # After a network's edges come its nodes as starts, and then its nodes as goals.
-        starts = slice(network.n_sites, network.n_sites + len(network.nodes)) if network else None
-        target = starts.stop + network.node(goal) if network and starts else trip.target
-        with oracle.tree(space, target, []) as tree:
-            values = tree.costs()
         if network:
-            return np.where(np.arange(len(network.nodes)) == network.node(goal), 0, values[starts])
+            turns = PricedNetwork(network, costs, oracle.signed).turns
+            given = GivenTurns(network, turns.prices.edges, turns.steps)
+            return paths.cost_to_go(given, goal, oracle=oracle)
+        space, _, target = priced(trip.map, costs, oracle.signed).space(trip)
+        with oracle.tree(space.reversed(), target, []) as tree:
+            values = tree.costs()
         assert isinstance(self.map, Grid)
         blocks = (np.arange(side) // Frame.of(trip.map).cell for side in self.map.shape)
         return values.reshape(trip.map.shape)[np.ix_(*blocks)]

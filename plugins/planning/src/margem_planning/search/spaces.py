@@ -1,76 +1,215 @@
-"""Check costs and turn them into what planners search: a lattice or a graph.
+"""Check the costs that users give, and turn them into what planners search: a lattice or a graph.
 
-Everything that reaches a compiled search passes through here. `signed` says whether the planner
-takes negative costs.
+`signed` says whether the planner takes negative costs.
 """
 
 import functools
 import math
 import sys
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 import margem
-from margem import Floats, limits
+from margem import Floats, Ints, limits
 from margem_planning.maps.edges import Edges
 from margem_planning.maps.grid import Grid, check_cell, check_size, numbers
 from margem_planning.maps.links import Links
 from margem_planning.maps.moves import Steps, check_moves, check_spacing, steps
-from margem_planning.maps.network import TURNS, Network
+from margem_planning.maps.network import Network
 from margem_planning.search.graph import Graph
 from margem_planning.search.lattice import Lattice
 
 type Space = Lattice | Graph
 
 
-def of_costs(
-    costs: Any, ends: Mapping[str, Any], moves: int, spacing: Any, signed: bool
-) -> tuple[Space, list[int]]:
-    """Take the costs of a public function, and number its `ends`, which are given by role."""
+class Given:
+    """Costs in one of the forms that users give, with the places that routes start and end at.
+
+    Places are numbered from 0. A search from place p starts at node `p + first_source` of the
+    space, and one to it ends at `p + first_target`.
+    """
+
+    shape: tuple[int, ...]
+    """Of an array with a value for each place."""
+    first_source = first_target = 0
+
+    def space(self, signed: bool) -> Space:
+        """Check the costs, and return what to search."""
+        raise NotImplementedError
+
+    def number(self, place: Any, role: str) -> int:
+        """Check a place that is given as a start or a goal, and return its number."""
+        raise NotImplementedError
+
+    def numbers(self, places: Any, role: str) -> Ints:
+        """Do the same for a list of places."""
+        listed = places.tolist() if hasattr(places, "tolist") else places
+        return np.array([self.number(place, role) for place in listed], np.int64)
+
+    def by_place(self, values: Floats, first: int) -> Floats:
+        """Lay out the values of the sources or the targets, given the first of them."""
+        return values[first : first + math.prod(self.shape)].reshape(self.shape)
+
+
+def given(costs: Any, moves: int = 8, spacing: Any = None) -> Given:
+    """Tell which form some costs have."""
+    if isinstance(costs, Given):
+        return costs
     if isinstance(costs, Edges):
-        points = [costs.node(node, role) for role, node in ends.items()]
-        return _of_edges(costs, signed), points
+        return of_edges(costs, costs.cost)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(costs):
-        graph = _of_matrix(costs, signed)
-        return graph, [_check_node(node, graph.links.size, role) for role, node in ends.items()]
-    array = _check_array(costs)
-    points = [_check_end(array, point, role) for role, point in ends.items()]
-    measured = _steps(check_moves(moves), spacing, len(array))
-    return Lattice(array, measured, _lowest_cell(array, signed)), points
+        return GivenMatrix(costs)
+    return GivenCells(costs, moves, spacing)
 
 
-def of_map(map: Grid | Network, costs: Floats, nodes: bool, signed: bool) -> Space:
-    """Take a cost for each part of a map. With `nodes`, a network's nodes are states too."""
-    costs = np.ascontiguousarray(costs, float)
-    by_kind = isinstance(map, Network) and costs.shape == (map.n_sites + len(TURNS),)
-    if not by_kind and costs.shape != (map.n_parts,):
-        raise margem.InputError(f"{map!r} has {map.n_parts} parts, not {costs.shape}")
-    if isinstance(map, Network):
-        return _of_network(map, costs, nodes, signed)
-    cells, slopes = costs[: map.n_sites].reshape(map.shape), costs[map.n_sites :].tolist()
-    if not (lowest := _least(cells)) > 0:
-        lowest = _lowest_cell(np.where(map.blocked, np.inf, cells), signed)
-    if not all(math.isfinite(slope) and (signed or slope >= 0) for slope in slopes):
-        raise margem.InputError(f"the costs of slopes must be finite and 0 or more, not {slopes}")
-    return Lattice(cells, map.steps, lowest, map.blocked, map.elevation, tuple(slopes or [0.0] * 3))
+def of_edges(edges: Edges, values: Floats) -> GivenEdges:
+    """Take a cost for each edge. A network's forbidden turns are kept to."""
+    restricted = getattr(edges, "has_forbidden_turns", False)
+    return (GivenTurns if restricted else GivenEdges)(edges, values)
 
 
-def guide(space: Space, heuristic: Any, goal: int) -> None:
-    """Give a graph A*'s heuristic: an array with a value for each node, a mapping or a function."""
-    if not isinstance(space, Graph):
-        raise margem.InputError("a heuristic is for graphs; on a grid, astar has its own")
-    size = space.links.size
-    if callable(heuristic) or isinstance(heuristic, Mapping):
-        nodes = space.show(np.arange(size)).tolist()
-        heuristic = [heuristic(n) if callable(heuristic) else heuristic.get(n, 0) for n in nodes]
-    values = np.maximum(numbers(heuristic, "the heuristic"), 0, dtype=float)
-    if values.shape != (size,) or np.isnan(values).any():
-        raise margem.InputError(f"the heuristic needs a number for each of the {size} nodes")
-    if values[goal]:
-        raise margem.InputError(f"the heuristic must be 0 at the goal, not {values[goal]:g}")
-    space.heuristic = values
+class GivenCells(Given):
+    def __init__(self, costs: Any, moves: int, spacing: Any) -> None:
+        self.values = _check_array(costs)
+        self.shape = self.values.shape
+        self.steps = _steps(check_moves(moves), spacing, len(self.values))
+
+    def space(self, signed: bool) -> Lattice:
+        return Lattice(self.values, self.steps, lowest_cell(self.values, signed))
+
+    def number(self, place: Any, role: str) -> int:
+        cell = check_cell(place, self.shape, role)
+        if not 0 <= (cost := self.values.item(cell)) < math.inf:
+            raise margem.InputError(f"{role} {cell} is impassable: its cost is {cost:g}, a barrier")
+        return cell[0] * self.shape[1] + cell[1]
+
+
+class GivenGraph(Given):
+    values: Floats
+    """The cost of each edge, in the user's order."""
+
+    def space(self, signed: bool) -> Graph:
+        raise NotImplementedError
+
+    def guide(self, graph: Graph, heuristic: Any, goal: int) -> None:
+        """Give the graph A*'s heuristic: an array by node, a mapping or a function."""
+        (size,) = self.shape
+        if callable(heuristic) or isinstance(heuristic, Mapping):
+            nodes = graph.show(np.arange(size) + self.first_source).tolist()
+            estimate = heuristic if callable(heuristic) else lambda node: heuristic.get(node, 0)
+            heuristic = [estimate(node) for node in nodes]
+        values = np.maximum(numbers(heuristic, "the heuristic"), 0, dtype=float)
+        if values.shape != (size,) or np.isnan(values).any():
+            raise margem.InputError(f"the heuristic needs a number for each of the {size} nodes")
+        if values[goal]:
+            raise margem.InputError(f"the heuristic must be 0 at the goal, not {values[goal]:g}")
+        graph.heuristic = values
+
+
+class GivenMatrix(GivenGraph):
+    """Every stored entry is an edge, even a zero or a repeated one."""
+
+    def __init__(self, matrix: Any) -> None:
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise margem.InputError(f"a matrix of edge costs must be square, not {matrix.shape}")
+        size, remedy = matrix.shape[0], "Cut out the part that you need."
+        limits.check(size, limits.NODES, "nodes in the graph", remedy)
+        limits.check(matrix.nnz, limits.EDGES, "edges in the graph", remedy)
+        matrix = matrix if matrix.format == "csr" else matrix.tocoo(copy=False)
+        self.values = np.ascontiguousarray(numbers(matrix.data, "the edges' costs"), float)
+        self.shape, count = (size,), len(self.values)
+        if matrix.format == "csr":
+            starts = matrix.indptr
+            sound = len(starts) == size + 1 and starts[0] == 0 and (starts[:-1] <= starts[1:]).all()
+            _check_indices(sound and starts[-1] <= count, size, count, matrix.indices)
+            self.links, self.entries = Links(starts, matrix.indices[: starts[-1]]), None
+        else:
+            _check_indices(True, size, count, matrix.row, matrix.col)
+            self.links, self.entries = Links.of_pairs(matrix.row, matrix.col, size)
+
+    def space(self, signed: bool) -> Graph:
+        links = self.links
+        if self.entries is None:
+            graph = Graph(links, self.values[: len(links.heads)])
+        else:
+            graph = Graph(links, self.values.take(self.entries), edges=self.entries.take)
+        lowest(graph.costs, signed, lambda k: f"the edge from {links.tails[k]} to {links.heads[k]}")
+        return graph
+
+    def number(self, place: Any, role: str) -> int:
+        (size,) = self.shape
+        if not isinstance(place, int | np.integer) or not 0 <= place < size:
+            raise margem.InputError(f"{role} must be a node from 0 to {size - 1}, not {place!r}")
+        return int(place)
+
+    def numbers(self, places: Any, role: str) -> Ints:
+        if isinstance(places, np.ndarray) and places.ndim == 1 and places.dtype.kind in "iu":
+            for place in places[(places < 0) | (places >= self.shape[0])][:1].tolist():
+                self.number(place, role)
+            return places.astype(np.int64)
+        return super().numbers(places, role)
+
+
+class GivenEdges(GivenGraph):
+    def __init__(self, edges: Edges, values: Floats) -> None:
+        self.edges, self.values, self.shape = edges, values, (len(edges.nodes),)
+
+    def space(self, signed: bool) -> Graph:
+        edges, (links, rows) = self.edges, self.edges.links
+        lowest(self.values, signed, lambda row: f"edge {edges.name(row)}")
+        ids = edges.ids
+        return Graph(links, self.values.take(rows), edges.nodes.take, lambda k: ids[rows.take(k)])
+
+    def number(self, place: Any, role: str) -> int:
+        return self.edges.node(place, role)
+
+
+class GivenTurns(GivenEdges):
+    """A network that is searched from node to node through its turns.
+
+    The graph's nodes are the network's edges, then its nodes as starts, and then as goals. `moves`
+    is the cost of each turn with the edge that it leads on to; by default, turns cost nothing.
+    """
+
+    edges: Network
+
+    def __init__(self, network: Any, values: Floats, moves: Floats | None = None) -> None:
+        super().__init__(network, values)
+        self.moves, self.first_source = moves, len(values)
+        self.first_target = len(values) + len(network.nodes)
+
+    def space(self, signed: bool) -> Graph:
+        network, edges, goals = self.edges, self.first_source, self.first_target
+        lowest(self.values, signed, lambda row: f"edge {network.name(row)}")
+        if (known := _through_turns.get(network)) is None:
+            rows, nodes = np.arange(edges), np.arange(goals - edges)
+            tails = [network.turns.tails, edges + network.tails, rows, edges + nodes]
+            heads = [network.turns.heads, rows, goals + network.heads, goals + nodes]
+            pairs = Links.of_pairs(np.concatenate(tails), np.concatenate(heads), goals + len(nodes))
+            known = _through_turns[network] = (*pairs, np.append(network.heads, nodes))
+        links, order, node_of = known
+        moves = self.values[network.turns.heads] if self.moves is None else self.moves
+
+        def nodes_passed(path: Ints) -> Any:
+            return network.nodes[node_of[path[path < goals]]]
+
+        def edges_taken(path: Ints) -> Any:
+            entered = links.heads[path]
+            return network.ids[entered[entered < edges]]
+
+        costs = np.concatenate([moves, self.values, np.zeros(goals)]).take(order)
+        return Graph(links, costs, nodes_passed, edges_taken)
+
+    def guide(self, graph: Graph, heuristic: Any, goal: int) -> None:
+        super().guide(graph, heuristic, goal)
+        by_node = graph.heuristic
+        graph.heuristic = np.concatenate([by_node[self.edges.heads], by_node, by_node])
+
+
+_through_turns = weakref.WeakKeyDictionary[Network, tuple[Links, Any, Ints]]()
 
 
 def _check_array(costs: Any) -> Any:
@@ -87,19 +226,6 @@ def _check_array(costs: Any) -> Any:
     return array
 
 
-def _check_end(array: Any, point: Any, role: str) -> int:
-    cell = check_cell(point, array.shape, role)
-    if not 0 <= (cost := array.item(cell)) < math.inf:
-        raise margem.InputError(f"{role} {cell} is impassable: its cost is {cost:g}, a barrier")
-    return cell[0] * array.shape[1] + cell[1]
-
-
-def _check_node(node: Any, size: int, role: str) -> int:
-    if not isinstance(node, int | np.integer) or not 0 <= node < size:
-        raise margem.InputError(f"{role} must be a node from 0 to {size - 1}, not {node!r}")
-    return int(node)
-
-
 def _steps(moves: int, spacing: Any, rows: int) -> Steps:
     return _unit_steps(moves) if spacing is None else steps(moves, *check_spacing(spacing, rows))
 
@@ -109,56 +235,27 @@ def _unit_steps(moves: int) -> Steps:
     return steps(moves, 1.0, 1.0)
 
 
-def _least(costs: Any) -> float:
+def least(costs: Any) -> float:
     """`argmin` starts sooner than `min`, but copies an array that is strided or read-only."""
     return float(costs.item(costs.argmin()) if costs.flags.carray else costs.min())
 
 
-def _lowest_cell(costs: Any, signed: bool) -> float:
-    return _lowest(costs, signed, lambda cell: f"cell {divmod(cell, costs.shape[1])}")
+def lowest_cell(costs: Any, signed: bool) -> float:
+    return lowest(costs, signed, lambda cell: f"cell {divmod(cell, costs.shape[1])}")
 
 
-def _lowest(costs: Any, signed: bool, name: Callable[[int], str]) -> float:
+def lowest(costs: Any, signed: bool, name: Callable[[int], str]) -> float:
     """Return the least cost, or refuse one that the planner cannot take."""
-    lowest = _least(costs) if costs.size else 0.0
-    if lowest >= 0 or (signed and lowest > -math.inf):
-        return lowest
-    fault = f"{name(int(costs.argmin()))} costs {lowest:g}"
-    if not math.isfinite(lowest):
+    cost = least(costs) if costs.size else 0.0
+    if cost >= 0 or (signed and cost > -math.inf):
+        return cost
+    fault = f"{name(int(costs.argmin()))} costs {cost:g}"
+    if not math.isfinite(cost):
         raise margem.InputError(f"{fault}; give it a number, or inf if it is impassable")
     raise margem.InputError(
         f"{fault}, and astar and dijkstra take no negative cost. Use the oracle bellman-ford, "
         "or give it inf if it is impassable"
     )
-
-
-def _of_edges(edges: Edges, signed: bool) -> Graph:
-    links, rows = edges.links
-    _lowest(edges.cost, signed, lambda row: f"edge {edges.name(row)}")
-    return Graph(links, edges.cost.take(rows), edges.nodes.take, lambda k: edges.ids[rows[k]])
-
-
-def _of_matrix(matrix: Any, signed: bool) -> Graph:
-    """Every stored entry is an edge, even a zero or a repeated one."""
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise margem.InputError(f"a matrix of edge costs must be square, not {matrix.shape}")
-    size = matrix.shape[0]
-    limits.check(size, limits.NODES, "nodes in the graph", "Cut out the part that you need.")
-    limits.check(matrix.nnz, limits.EDGES, "edges in the graph", "Cut out the part that you need.")
-    matrix = matrix if matrix.format == "csr" else matrix.tocoo(copy=False)
-    costs = np.ascontiguousarray(numbers(matrix.data, "the edges' costs"), float)
-    if matrix.format == "csr":
-        starts = matrix.indptr
-        ordered = len(starts) == size + 1 and starts[0] == 0 and (starts[:-1] <= starts[1:]).all()
-        _check_indices(ordered and starts[-1] <= len(costs), size, len(costs), matrix.indices)
-        graph = Graph(Links(starts, matrix.indices[: starts[-1]]), costs[: starts[-1]])
-    else:
-        _check_indices(True, size, len(costs), matrix.row, matrix.col)
-        links, order = Links.of_pairs(matrix.row, matrix.col, size)
-        graph = Graph(links, costs.take(order), edges=order.take)
-    links = graph.links
-    _lowest(graph.costs, signed, lambda k: f"the edge from {links.tails[k]} to {links.heads[k]}")
-    return graph
 
 
 def _check_indices(sound: bool, size: int, count: int, *indices: Any) -> None:
@@ -168,34 +265,3 @@ def _check_indices(sound: bool, size: int, count: int, *indices: Any) -> None:
         sound = sound and (not count or index.view(f"u{index.itemsize}").max() < size)
     if not sound:
         raise margem.InputError("the sparse matrix is damaged: its indices do not fit its shape")
-
-
-def _of_network(network: Network, costs: Floats, nodes: bool, signed: bool) -> Graph:
-    """A state is an edge, and a link costs the turn and the edge that it leads on to."""
-    turns, count = network.turns, network.n_sites
-    moves = np.empty(len(turns.heads))
-    if not _turn_costs(costs, count, turns.heads, network.turn_kinds, moves):
-        _lowest(moves, signed, lambda k: _turn_name(network, k))
-    if not nodes:
-        return Graph(turns, moves, network.ids.take, lambda links: None)
-    _lowest(costs[:count], signed, lambda row: f"edge {network.name(row)}")
-    links, order = network.turns_and_ends
-    moves = np.concatenate([moves, costs[:count], np.zeros(count)]).take(order)
-    return Graph(links, moves, network.ids.take, lambda links: None)
-
-
-def _turn_name(network: Network, turn: int) -> str:
-    kind = TURNS[network.turn_kinds[turn]]
-    return f"edge {network.name(network.turns.heads[turn])} with its turn ({kind})"
-
-
-@margem.compiled(borrows=True)
-def _turn_costs(costs: Floats, edges: int, heads: Any, kinds: Any, moves: Floats) -> bool:
-    """Fill in the cost of each turn, and say whether all are 0 or more."""
-    first_kind, positive = np.uint64(edges), True
-    for turn in range(len(moves)):
-        moves[turn] = costs[np.uint64(heads[turn])] + costs[first_kind + kinds[turn]]
-        if len(costs) > edges + 4:
-            moves[turn] += costs[np.uint64(edges + 4 + turn)]
-        positive &= moves[turn] >= 0
-    return positive

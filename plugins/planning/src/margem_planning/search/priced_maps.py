@@ -1,0 +1,140 @@
+"""A map with a checked cost for each of its parts, as the route oracles search it."""
+
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+import margem
+from margem import Floats, Ints
+from margem_planning.maps.grid import Grid
+from margem_planning.maps.links import Links
+from margem_planning.maps.network import TURNS, Network
+from margem_planning.maps.trip import Trip
+from margem_planning.search import spaces
+from margem_planning.search.batches import PricedGraph
+from margem_planning.search.graph import Graph
+from margem_planning.search.lattice import Lattice
+from margem_planning.search.prices import Prices
+from margem_planning.search.spaces import Space
+from margem_planning.search.trips import candidates
+
+
+class PricedMap(Protocol):
+    def space(self, trip: Trip) -> tuple[Space, int, int]:
+        """Return what to search for a trip, with the nodes to search from and to."""
+
+    def origins(self, trips: Sequence[Trip]) -> list[list[int]]:
+        """Group the places of the trips that can share a search."""
+
+    def route(self, trip: Trip, nodes: Ints) -> Ints:
+        """Turn the nodes of a path into a route on the map. With no nodes, it is empty."""
+
+
+def priced(map: Any, costs: Floats, signed: bool) -> PricedMap:
+    """Check a cost for each part of a map. `signed` allows negative costs."""
+    kinds: dict[str, Any] = {"grid": PricedGrid, "network": PricedNetwork}
+    return kinds[map.kind](map, costs, signed)
+
+
+class PricedGrid:
+    def __init__(self, grid: Grid, costs: Floats, signed: bool) -> None:
+        costs = np.ascontiguousarray(costs, float)
+        if costs.shape != (grid.n_parts,):
+            raise margem.InputError(f"{grid!r} has {grid.n_parts} parts, not {costs.shape}")
+        cells, slopes = costs[: grid.n_sites].reshape(grid.shape), costs[grid.n_sites :].tolist()
+        if not (lowest := spaces.least(cells)) > 0:
+            lowest = spaces.lowest_cell(np.where(grid.blocked, np.inf, cells), signed)
+        if not all(math.isfinite(slope) and (signed or slope >= 0) for slope in slopes):
+            raise margem.InputError(
+                f"the costs of slopes must be finite and 0 or more, not {slopes}"
+            )
+        climbing = (grid.elevation, tuple(slopes or [0.0] * 3))
+        self.lattice = Lattice(cells, grid.steps, lowest, grid.blocked, *climbing)
+
+    def space(self, trip: Trip) -> tuple[Space, int, int]:
+        return self.lattice, trip.source, trip.target
+
+    def origins(self, trips: Sequence[Trip]) -> list[list[int]]:
+        groups: dict[int, list[int]] = {}
+        for place, trip in enumerate(trips):
+            groups.setdefault(trip.source, []).append(place)
+        return list(groups.values())
+
+    def route(self, trip: Trip, nodes: Ints) -> Ints:
+        return self.lattice.show(nodes)
+
+
+class _Checked(NamedTuple):
+    costs: Floats
+    turns: PricedGraph
+
+
+_latest = weakref.WeakKeyDictionary[Network, _Checked]()
+"""The last read-only costs of each network, which need no second check or customization."""
+
+
+class PricedNetwork:
+    """The nodes to search are the network's edges, and the links are its turns."""
+
+    def __init__(self, network: Network, costs: Floats, signed: bool) -> None:
+        self.network = network
+        if (latest := _latest.get(network)) and latest.costs is costs:
+            self.turns = latest.turns
+            return
+        self.turns = PricedGraph(network.turns, Prices.of_parts(network, costs))
+        spaces.lowest(self.turns.prices.edges, signed, lambda row: f"edge {network.name(row)}")
+        spaces.lowest(self.turns.steps, signed, self._turn_name)
+        if not signed and isinstance(costs, np.ndarray) and _is_frozen(costs):
+            _latest[network] = _Checked(costs, self.turns)
+
+    def _turn_name(self, turn: int) -> str:
+        network = self.network
+        kind = TURNS[network.turn_kinds[turn]]
+        return f"edge {network.name(network.turns.heads[turn])} with its turn ({kind})"
+
+    def space(self, trip: Trip) -> tuple[Space, int, int]:
+        """Add a source that leads to the departures, and a target that the arrivals lead to.
+
+        The link to the target gives back the share of the arrival edge that is not travelled, and
+        a constant keeps that from being negative. A departure with the goal behind it gets a node
+        of its own, so that the route must leave the edge and come back.
+        """
+        links, prices, size = self.turns.links, self.turns.prices.edges, self.turns.links.size
+        departures, arrivals = (
+            {edge: share for edge, share in zip(*side, strict=True) if prices[edge] < math.inf}
+            for side in candidates(trip)
+        )
+        source, target, added = size, size + 1, []
+        refunds = {edge: (1 - share) * prices[edge] for edge, share in arrivals.items()}
+        added += [(edge, target, max(refunds.values()) - own) for edge, own in refunds.items()]
+        for number, (edge, share) in enumerate(departures.items()):
+            node = target + 1 + number if arrivals.get(edge, 1) < share else edge
+            added.append((source, node, (1 - share) * prices[edge]))
+            if node != edge:
+                turns = range(links.starts[edge], links.starts[edge + 1])
+                added += [(node, links.heads[turn], self.turns.steps[turn]) for turn in turns]
+        tails, heads, costs = np.array(added).reshape(-1, 3).T
+        tails, heads = np.append(links.tails, tails), np.append(links.heads, heads)
+        joined, order = Links.of_pairs(tails, heads, target + 1 + len(departures))
+        costs = np.append(self.turns.steps, costs).take(order)
+        return Graph(joined, costs, self.network.ids.take, lambda links: None), source, target
+
+    def origins(self, trips: Sequence[Trip]) -> list[list[int]]:
+        return [[place] for place in range(len(trips))]
+
+    def route(self, trip: Trip, nodes: Ints) -> Ints:
+        route, size = nodes[1:-1], self.turns.links.size
+        if len(route) and route[0] >= size:
+            usable = [e for e in candidates(trip)[0][0] if self.turns.prices.edges[e] < math.inf]
+            return np.append(usable[route[0] - size - 2], route[1:])
+        return route
+
+
+def _is_frozen(array: Any) -> bool:
+    """Say whether neither an array nor any that it is a view of can be written to."""
+    return array is None or (
+        isinstance(array, np.ndarray) and not array.flags.writeable and _is_frozen(array.base)
+    )
