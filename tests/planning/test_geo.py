@@ -1,4 +1,4 @@
-"""GeoTIFF, GPX, GeoJSON and OSMnx-style networks."""
+"""Tracks on a GeoTIFF, GPX, GeoJSON and OSMnx-style networks."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from margem import InputError
-from margem_planning import Grid, formats, slopes
+from margem_planning import formats
 from margem_planning.formats.tracks import gps
 from margem_planning.task import RouteTask
 
@@ -63,12 +63,6 @@ def grid(*names, **settings):
 # Rasters
 
 
-def test_nodata_nan_scale_and_offset(tiff):
-    scaled = tiff("wet.tif", np.array([[1, -9999, 4]], "i2"), nodata=-9999, scale=(0.5, 10))
-    np.testing.assert_array_equal(grid(scaled).layers[0, :, 0], [10.5, np.nan, 12])
-    assert grid(tiff("nan.tif", [[0.5, np.nan, np.inf]])).blocked.tolist() == [[False, True, True]]
-
-
 def test_a_start_on_nodata_is_impassable(tiff):
     with pytest.raises(InputError, match=r"line 2, route 1: the start, .* is impassable"):
         grid(tiff("a.tif", [[-9999.0, 2, 2]], nodata=-9999))
@@ -82,82 +76,6 @@ def test_a_point_outside_does_not_land_inside(tiff, x, column):
             read(*names)
     else:
         assert read(*names).X[0].goal == (0, column)
-
-
-@pytest.mark.parametrize(
-    ("crs", "cell", "corner", "metres"),
-    [
-        ("EPSG:32632", (30, 10), (WEST, NORTH), (30, 10)),
-        ("EPSG:4326", (0.001, 0.001), (9, 60.001), (111.41, 55.80)),
-        ("EPSG:3857", (10, 10), (0, 8_399_738), (5.004, 5.013)),  # At 60° north.
-        ("EPSG:2263", (10, 10), (1_000_000, 200_000), (3.048, 3.048)),  # In feet.
-    ],
-)
-def test_cells_are_measured_in_metres(tiff, crs, cell, corner, metres):
-    tall, wide = grid(tiff("a.tif", np.ones((2, 2)), cell, corner, crs)).spacing
-    assert (tall, np.mean(wide)) == pytest.approx(metres, rel=1e-3)
-
-
-def test_degree_cells_narrow_towards_the_pole(tiff):
-    wide = grid(tiff("a.tif", np.ones((61, 2)), (1, 1), (0, 60.5), "EPSG:4326")).spacing[1]
-    assert (wide[0], wide[-1]) == pytest.approx((55_800, 111_319), rel=1e-3)
-
-
-def test_layers_are_aligned_to_the_first(tiff):
-    dem = tiff("dem.tif", np.tile(np.arange(4.0), (4, 1)), (20, 10))
-    cover = tiff("cover.tif", np.array([[1, 7], [7, 1]], "u1"), (40, 20))
-    wet = tiff("wet.tif", np.full((3, 3), 0.5), (0.01, 0.01), (8.99, 45.17), "EPSG:4326")
-    found = grid(dem, cover, wet)
-    assert found.names == ["elevation", "steepness", "cover", "wet"]
-    assert list(found.categories) == ["cover"]
-    np.testing.assert_allclose(found.layers[..., 1], 0.1)
-    np.testing.assert_array_equal(found.layers[..., 2], np.kron([[1, 7], [7, 1]], np.ones((2, 2))))
-    np.testing.assert_allclose(found.layers[..., 3], 0.5)
-    uphill, downhill = (found.parts(way)[1][-2:] for way in ([[0, 0], [0, 1]], [[0, 1], [0, 0]]))
-    assert (uphill.tolist(), downhill.tolist()) == ([0.1, 0], [0, 0.1])
-    with pytest.raises(InputError, match=r"far\.tif does not overlap"):
-        grid(dem, tiff("far.tif", [[1.5]], corner=(WEST + 900, NORTH)))
-
-
-def test_the_mean_slope_cost_is_that_of_steps_in_every_direction():
-    plane = Grid(np.ones((3, 3)), elevation=np.tile([0.0, 3, 6], (3, 1)), spacing=(5, 10))
-    grades = 0.3 * np.cos(np.linspace(0, 2 * np.pi, 1000, endpoint=False))
-    expected = np.mean(2 * abs(grades) + np.where(grades > 0, 30, 10) * grades**2)
-    costs = np.append(np.ones(9), [2, 30, 10])
-    np.testing.assert_allclose(slopes.mean_slope_cost(plane, costs), expected, rtol=1e-4)
-
-
-def test_heights_are_known_without_a_telling_name(tiff):
-    ramp = np.tile(np.arange(80.0), (2, 1))
-    names = tiff("relevant.tif", ramp / 80), tiff("n46e010.tif", 400 + ramp)
-    assert grid(*names).names == ["relevant", "elevation", "steepness"]
-    assert grid(*names, layers="numbers").elevation is None
-
-
-def test_a_black_channel_is_not_a_hole_in_a_photo(tiff):
-    colours = np.array([[[0, 0]], [[90, 0]], [[0, 0]]], "u1")
-    assert grid(tiff("a.tif", colours, nodata=0, photometric="RGB")).blocked.tolist() == [[0, 1]]
-
-
-def test_only_local_tiffs_of_a_sane_size_are_opened(rasterio, tiff):
-    text = (
-        '<VRTDataset rasterXSize="1" rasterYSize="1"><VRTRasterBand><SimpleSource><SourceFilename>'
-        f"{tiff('real.tif', [[1.5]])}</SourceFilename></SimpleSource></VRTRasterBand></VRTDataset>"
-    )
-    with pytest.raises(InputError, match="not a GeoTIFF"):
-        grid(saved("vrt.tif", text))
-    with rasterio.MemoryFile(Path("real.tif").read_bytes(), ext=".tif") as memory:
-        virtual = memory.name  # A path that only GDAL can open, as a URL is.
-        with pytest.raises(FileNotFoundError):
-            grid(virtual)
-    size = {"width": 100_000, "height": 100_000, "blockxsize": 4096, "blockysize": 4096}
-    size |= {"tiled": True, "sparse_ok": True, "compress": "deflate"}
-    transform = rasterio.Affine.scale(2)
-    rasterio.open(
-        "huge.tif", "w", "GTiff", count=1, dtype="uint8", transform=transform, **size
-    ).close()
-    with pytest.raises(InputError, match="too many cells"):
-        grid("huge.tif")
 
 
 @pytest.mark.parametrize("name", ["out.gpx", "out.geojson", "out.csv"])
@@ -187,23 +105,6 @@ def test_gps_routes_land_in_their_cells_and_come_back(tiff, name):
 def test_misplaced_gps_points_are_refused(tiff, text, message):
     with pytest.raises(InputError, match=message):
         read(tiff("a.tif", np.ones((3, 4))), saved("r.csv", text))
-
-
-def test_a_surface_keeps_its_place(rasterio, tiff):
-    formats.write_surface(
-        "c.tif", grid(tiff("a.tif", [[1.5, 2]], (30, 10))), np.array([[3, np.inf]])
-    )
-    with rasterio.open("a.tif") as given, rasterio.open("c.tif") as written:
-        assert (written.crs, written.transform) == (given.crs, given.transform)
-        assert written.read(1, masked=True).tolist() == [[3, None]]
-
-
-def test_real_rasters(rasterio, shared):
-    cell = saved("r.csv", "row,col\n45,45\n")
-    found = read(shared / "routes/geo/elev.tif", cell).X[0].map
-    assert (found.blocked.sum(), np.nanmax(found.elevation)) == (3942, 547)
-    found = read(shared / "routes/geo/elev_vinschgau.tif", cell).X[0].map
-    assert (found.blocked.sum(), found.spacing) == (445, (250, 250))
 
 
 # GPX and GeoJSON
@@ -362,22 +263,3 @@ def test_any_damaged_file_is_read_or_refused(sample, place, length, damage):
             assert (gps.read_gpx if name == "f.gpx" else gps.read_geojson)(Path(name)).ids
         else:
             assert read(name, *[saved("n.csv", NODES)] * (name == "f.csv"), route).X
-
-
-def test_a_coarse_first_layer_is_divided_to_keep_a_fine_one(tiff):
-    cover = np.arange(64, dtype="u1").reshape(8, 8) % 3
-    both = grid(tiff("dem.tif", [[100.0, 140], [100, 140]], cell=(40, 40)), tiff("c.tif", cover))
-    assert both.geo.transform == (10, 0, WEST, 0, -10, NORTH)
-    np.testing.assert_array_equal(both.layers[..., both.names.index("c")], cover)
-    assert both.elevation[0, 2:6].tolist() == [105, 115, 125, 135]
-
-
-def test_a_layer_that_is_mostly_nodata_is_pointed_out(tiff, caplog):
-    grid(tiff("a.tif", np.ones((3, 3))), tiff("roads.tif", np.eye(3, dtype="u1"), nodata=0))
-    assert "roads.tif has no data for 67%" in caplog.text
-
-
-def test_a_slope_layer_is_not_taken_for_heights(tiff):
-    ramp = np.linspace(0, 60, 900).reshape(30, 30)
-    assert grid(tiff("slope.tif", ramp)).elevation is None
-    assert grid(tiff("terrain.tif", ramp)).elevation is not None

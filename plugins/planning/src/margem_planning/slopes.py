@@ -6,17 +6,24 @@ import numpy as np
 
 from margem import Floats
 from margem_planning.maps.grid import Grid
+from margem_planning.maps.moves import Metric
 
 
-def steepness(heights: np.ndarray, spacing: tuple[float, Any]) -> np.ndarray:
+def steepness(heights: np.ndarray, spacing: tuple[Any, ...]) -> np.ndarray:
     """Return the ground's rise over run in its steepest direction, one-sided beside NaN."""
-    squares, edge = np.zeros_like(heights), np.float32("nan")
-    for axis, size in enumerate(spacing):
-        rises = np.diff(heights, axis=axis, prepend=edge, append=edge)
-        before, after = np.delete(rises, -1, axis), np.delete(rises, 0, axis)
-        mean = (np.fmin(before, after) + np.fmax(before, after)) / 2
-        squares += (np.nan_to_num(mean) / np.reshape(size, (-1, 1)).astype(mean.dtype)) ** 2
-    return np.sqrt(squares)
+    *sizes, skew = (field.astype(heights.dtype) for field in Metric(*spacing).fields())
+    down, across = (_rises(heights, axis) / size for axis, size in enumerate(sizes))
+    if skew.any():
+        down = (down - skew * across) / np.sqrt(1 - skew**2)
+    return np.sqrt(down**2 + across**2)
+
+
+def _rises(heights: np.ndarray, axis: int) -> np.ndarray:
+    """Return the mean of the rises into and out of each cell, along an axis."""
+    edge = np.float32("nan")
+    rises = np.diff(heights, axis=axis, prepend=edge, append=edge)
+    before, after = np.delete(rises, -1, axis), np.delete(rises, 0, axis)
+    return np.nan_to_num((np.fmin(before, after) + np.fmax(before, after)) / 2, copy=False)
 
 
 def mean_slope_cost(grid: Grid, costs: Floats) -> Floats | float:
@@ -28,5 +35,5 @@ def mean_slope_cost(grid: Grid, costs: Floats) -> Floats | float:
     if grid.elevation is None:
         return 0.0
     change, uphill, downhill = costs[grid.n_sites :]
-    steep = steepness(np.where(grid.blocked, np.nan, grid.elevation), grid.spacing)
+    steep = steepness(np.where(grid.blocked, np.nan, grid.elevation), grid.metric)
     return change * 2 / np.pi * steep + (uphill + downhill) / 4 * steep**2

@@ -12,6 +12,7 @@ from margem import Floats, Ints, limits
 from margem_planning.costs.sites import CONSTANT, Table
 from margem_planning.costs.variables import Classes, Numbers, Variable, check_kind
 from margem_planning.maps.grid import Grid
+from margem_planning.maps.nodata import fill_values
 from margem_planning.tracks.views import Frame
 
 NEAR = 0.15
@@ -22,12 +23,17 @@ BLURRED = 0.25
 
 _SAMPLED, _SAMPLED_FOR_CLASSES = 2**16, 2**21
 
+_NO_NAMES = {"layer 0", "class", "value"}
+"""What a lone layer is called when neither the user nor its file has named it."""
+
 
 def fit_variables(examples: Sequence[tuple[Grid, Sequence[Ints]]]) -> list[Variable]:
     """Learn the scaling and classes of each layer, from maps or views with the routes on each."""
     first = Frame.of(examples[0][0]).grid
     most = _SAMPLED_FOR_CLASSES if first.categories else _SAMPLED
     stride = math.ceil(math.sqrt(sum(area.n_sites for area, _ in examples) / most))
+    for grid in {Frame.of(area).grid for area, _ in examples}:
+        _check_fills(grid, _layer_order(grid, first.names))
     samples = [_sample(area, routes, stride) for area, routes in examples]
     variables: list[Variable] = []
     for name in first.names:
@@ -66,10 +72,12 @@ class CellTable:
     variables: Sequence[Variable]
     radii: Sequence[int]
     warns: bool = True
+    by_position: bool = False
 
     def __attrs_post_init__(self) -> None:
         grid = self.frame.grid
-        self.layers = _layer_order(grid, [variable.name for variable in self.variables])
+        names = [variable.name for variable in self.variables]
+        self.layers = _layer_order(grid, names, self.by_position)
         for variable, layer in zip(self.variables, self.layers, strict=True):
             # Plain numbers may be the codes of known classes, but never the other way round.
             if grid.names[layer] in grid.categories:
@@ -115,17 +123,37 @@ class CellTable:
         return [block[inside][: bottom - top, : right - left] for block in blocks]
 
 
-def _layer_order(grid: Grid, names: Sequence[str]) -> list[int]:
-    """Find the layers by name, or by position if there is just one or a side has no names."""
-    if sorted(grid.names) == sorted(names):
+def _layer_order(grid: Grid, names: Sequence[str], by_position: bool = False) -> list[int]:
+    """Find the model's layers on a map by name. The map may have others too.
+
+    Position counts only where there are no names to go by: the training map had none, or there is
+    a single layer and one side left it unnamed. Models of format 1 went `by_position` more freely.
+    """
+    if set(names) <= set(grid.names):
         return [grid.names.index(name) for name in names]
-    unnamed = len(names) == 1 or "layer 0" in (names[0], grid.names[0])
-    if len(grid.names) != len(names) or not unnamed:
-        raise margem.InputError(
-            f"the layers do not match: this map has {', '.join(grid.names)}, but the model's "
-            f"first training map had {', '.join(names)}. Give every map the same layers"
-        )
-    return list(range(len(names)))
+    if len(names) == len(grid.names):
+        lone = len(names) == 1 and (by_position or _NO_NAMES & {names[0], grid.names[0]})
+        if lone or names[0] == "layer 0" or (by_position and grid.names[0] == "layer 0"):
+            return list(range(len(names)))
+    lacking = ", ".join(name for name in names if name not in grid.names)
+    raise margem.InputError(
+        f"the layers do not match: this map has {', '.join(grid.names)}, but not {lacking}, which "
+        "the model's first training map had. Give it those layers, as Grid({NAME: values})"
+    )
+
+
+def _check_fills(grid: Grid, layers: Sequence[int]) -> None:
+    """Refuse a value that stands for no data. Beside it, a layer's real values would all be one."""
+    numeric = {grid.names[k]: grid.layers[..., k] for k in layers}
+    numeric = {name: values for name, values in numeric.items() if name not in grid.categories}
+    if grid.elevation is not None:
+        numeric["elevation"] = grid.elevation
+    for name, values in numeric.items():
+        for fill in fill_values(values):
+            raise margem.InputError(
+                f"the layer {name!r} holds {fill:g}, far from all its other values. If that means "
+                "no data, make it NaN or flag it as the file's nodata; if not, clip the layer"
+            )
 
 
 def _sample(area: Grid, routes: Sequence[Ints], stride: int) -> tuple[Grid, np.ndarray, np.ndarray]:

@@ -9,54 +9,65 @@ from margem import InputError, files, tables
 from margem_planning.formats.rasters.files import GEOTIFFS
 from margem_planning.formats.writing import column, in_degrees
 from margem_planning.maps.grid import Grid
+from margem_planning.maps.map import Map
 from margem_planning.maps.network import Network
 
 _TABLES = (".csv", ".tsv", ".txt")
+_CACHES = (".ovr", ".aux.xml", ".msk", ".msk.ovr")
+"""What GIS tools keep beside a raster: its overviews, statistics and mask."""
 
 
-def check_surface(path: files.PathLike, map: Grid | Network, by_node: bool = False) -> str:
-    """Return the suffix of an output, or refuse one that cannot hold this map's values."""
-    if isinstance(map, Grid):
-        suffix, allowed = Path(path).suffix.lower(), [*GEOTIFFS, ".npy", ".png"]
-    else:
-        suffix, allowed = files.suffix(path), [*_TABLES, *[".npy", ".geojson"] * (not by_node)]
+def check_surface(path: files.PathLike, map: Map, by_node: bool = False) -> None:
+    """Refuse an output that cannot hold this map's values."""
+    suffix, allowed = {
+        "grid": (Path(path).suffix.lower(), [*GEOTIFFS, ".npy", ".png"]),
+        "network": (files.suffix(path), [*_TABLES, *[".npy", ".geojson"] * (not by_node)]),
+    }[map.kind]
     if suffix not in allowed:
         raise InputError(f"cannot write {path}; name a file that ends in {', '.join(allowed)}")
-    return suffix
 
 
 def write_surface(
-    path: files.PathLike,
-    map: Grid | Network,
-    values: np.ndarray,
-    name: str = "cost",
-    by_node: bool = False,
+    path: files.PathLike, map: Map, values: np.ndarray, name: str = "cost", by_node: bool = False
 ) -> None:
     """Write a grid's values as GeoTIFF, .npy or PNG; a network's as a table, GeoJSON or .npy."""
-    suffix, separator = check_surface(path, map, by_node), ",\t"[files.suffix(path) == ".tsv"]
-    if suffix == ".npy":
+    check_surface(path, map, by_node)
+    if files.suffix(path) == ".npy":
         with files.writing(path) as stream:
             np.lib.format.write_array(stream, values, allow_pickle=False)
-    elif isinstance(map, Network) and by_node:
-        tables.write_table(path, {"node": column(map.nodes), name: values}, separator)
-    elif isinstance(map, Network):
-        _write_edges(Path(path), map, {name: values}, separator)
-    elif suffix == ".png":
+        return
+    write: Any = {"grid": _write_cells, "network": _write_nodes if by_node else _write_edges}
+    write[map.kind](Path(path), map, values, name)
+
+
+def _write_cells(path: Path, grid: Grid, values: np.ndarray, name: str) -> None:
+    if path.suffix.lower() == ".png":
         _write_png(path, values)
     else:
         from margem_planning.formats.rasters.geotiff import write_geotiff
 
-        write_geotiff(Path(path), values, map.geo)
+        write_geotiff(path, values, grid.geo, name)
+    # Caches of a file that was replaced would go on showing its values.
+    for ending in _CACHES:
+        path.with_name(path.name + ending).unlink(missing_ok=True)
 
 
-def _write_edges(path: Path, network: Network, values: dict[str, Any], separator: str) -> None:
+def _write_nodes(path: Path, network: Network, values: np.ndarray, name: str) -> None:
+    tables.write_table(path, {"node": column(network.nodes), name: values}, _separator(path))
+
+
+def _separator(path: Path) -> str:
+    return "\t" if files.suffix(path) == ".tsv" else ","
+
+
+def _write_edges(path: Path, network: Network, values: np.ndarray, name: str) -> None:
     columns: dict[str, Any] = {
         "edge": network.ids,
         "u": network.u,
         "v": network.v,
         "length": network.length,
     }
-    columns = {name: column(at) for name, at in (columns | values).items()}
+    columns = {key: column(at) for key, at in (columns | {name: values}).items()}
     if files.suffix(path) == ".geojson":
         from margem_planning.formats.tracks.gps import write_geojson
 
@@ -67,7 +78,7 @@ def _write_edges(path: Path, network: Network, values: dict[str, Any], separator
     if network.geometry is not None:
         points = (", ".join(f"{x} {y}" for x, y in line.tolist()) for line in network.geometry)
         columns["geometry"] = [f"LINESTRING ({text})" for text in points]
-    tables.write_table(path, columns, separator)
+    tables.write_table(path, columns, _separator(path))
 
 
 def _write_png(path: files.PathLike, values: np.ndarray) -> None:

@@ -21,8 +21,8 @@ class Grid:
     makes the cell a barrier.
 
     `categories` marks the layers that hold class codes, by name or as `{name: {code: label}}`.
-    `spacing` is the (height, width) of a cell, and the width may be one value for each row.
-    `elevation` is in the units of `spacing`. `geo` says where the map lies, for its files.
+    `spacing` is the (height, width) of a cell; each is a number, one for each row, or one for each
+    cell. `elevation` is in the units of `spacing`. `geo` says where the map lies, for its files.
 
     A route is an n x 2 array of (row, column). Its parts are the cells in row-major order, each
     with the length travelled in it, and then, with elevation, the three `SLOPES`.
@@ -57,9 +57,9 @@ class Grid:
             raise margem.InputError(
                 f"categories names {unknown[0]!r}, but the layers are {', '.join(self.names)}"
             )
-        self.spacing = check_spacing(spacing, rows)
-        self.steps = steps(self.moves, *self.spacing)
-        self.lengths = self.steps.lengths
+        self.metric = check_spacing(spacing, self.shape)
+        self.spacing = self.metric[:2]
+        self.steps = steps(self.moves, *self.metric)
         self.blocked = _barriers(self.layers)
         self.elevation = None if elevation is None else _checked_heights(elevation, self.shape)
         if self.elevation is not None:
@@ -86,8 +86,8 @@ class Grid:
             raise margem.InputError("a route on a grid is an n x 2 array of whole (row, column)")
         size = len(route) * (3 if self.moves == 16 else 1) + len(SLOPES)
         index, amount = np.empty(size, np.int64), np.zeros(size)
-        route = route.astype(np.int64, copy=False)
-        count = _parts(route, self.blocked, self.lengths, self.heights, index, amount)
+        route, (lengths, _, by_cell) = route.astype(np.int64, copy=False), self.steps
+        count = _parts(route, self.blocked, lengths, by_cell, self.heights, index, amount)
         if count < 0:
             raise self._broken(route, -count - 1)
         return index[:count], amount[:count]
@@ -99,6 +99,12 @@ class Grid:
         if nodes:
             raise margem.InputError("a grid has cells, not nodes; leave out nodes=True")
         start, goal = self.cell(start, "the start"), self.cell(goal, "the goal")
+        if 2 * abs(start[1] - goal[1]) > self.shape[1] and self.geo and self.geo.circles_the_globe:
+            raise margem.InputError(
+                f"the short way from {start} to {goal} crosses the meridian where this map's two "
+                "edges meet (the date line, on most maps), and routes do not wrap round. Crop the "
+                "map to the trip's region, such as longitudes 170 to 190"
+            )
         return Ends(start, goal, *(row * self.shape[1] + column for row, column in (start, goal)))
 
     def ends_of(self, route: Ints, nodes: bool) -> tuple[int, int]:
@@ -117,9 +123,8 @@ class Grid:
 
     def similarity(self, route: Ints, other: Ints) -> float:
         """Return minus the modified Hausdorff distance, in the units of `spacing`."""
-        height, width = self.spacing
-        scale = np.array([height, np.mean(width[route[:, 0]]) if np.ndim(width) else width])
-        return -metrics.hausdorff(route * scale, other * scale)
+        plane = self.metric.plane(route)
+        return -metrics.hausdorff(route @ plane, other @ plane)
 
     def _broken(self, route: Ints, place: int) -> margem.InputError:
         cell = self.cell(route[place], f"point {place + 1} of the route")
@@ -226,7 +231,13 @@ def _barriers(layers: NDArray[Any]) -> NDArray[np.bool_]:
 
 @margem.compiled
 def _parts(
-    route: Ints, blocked: Any, lengths: Floats, heights: Floats, index: Ints, amount: Floats
+    route: Ints,
+    blocked: Any,
+    lengths: Floats,
+    by_cell: bool,
+    heights: Floats,
+    index: Ints,
+    amount: Floats,
 ) -> int:
     """Fill in the parts and return their count, or -1 less the place of the first bad point."""
     rows, columns = blocked.shape
@@ -243,7 +254,7 @@ def _parts(
             move += 1
             if move == lengths.shape[1]:
                 return -1 - place
-        length = lengths[min(top, len(lengths) - 1), move]
+        length = lengths[index[place - 1] if by_cell else min(top, len(lengths) - 1), move]
         share = length / 4 if move >= 8 else length / 2
         amount[place - 1] += share
         amount[place] += share

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,45 +30,92 @@ def check_moves(moves: Any) -> int:
     return int(moves)
 
 
-def check_spacing(spacing: Any, rows: int) -> tuple[float, Any]:
-    """Return the height of a cell, and its width as a number or as one for each row."""
-    rule = f"spacing must be (cell height, cell width), positive, with one width or {rows}"
+class Metric(NamedTuple):
+    """The shape of a grid's cells. Each field is a number, one for each row, or one for each cell.
+
+    A step of r rows and c columns has the squared length (r·height)² + (c·width)² +
+    2·skew·(r·height)·(c·width).
+    """
+
+    height: Any
+    width: Any
+    skew: Any = 0.0
+    """The cosine of the angle between a column and a row; 0 where cells are rectangles."""
+
+    def fields(self) -> list[Floats]:
+        """Return the three fields as arrays that broadcast over rows x columns."""
+        return [np.reshape(size, (*np.shape(size), 1, 1)[:2]) for size in self]
+
+    def plane(self, cells: Ints) -> Floats:
+        """Return the 2 x 2 matrix that turns (row, column) into a true plane around some cells."""
+        height, width, skew = (
+            np.mean(size[tuple(cells.T[: size.ndim].astype(int))]) if np.ndim(size) else size
+            for size in self
+        )
+        return np.array([[height * math.sqrt(1 - skew**2), height * skew], [0, width]])
+
+    def sampled(self, rows: slice, columns: slice, scale: int) -> Metric:
+        """Return the metric of blocks `scale` times as large, at some rows and columns."""
+        height, width, skew = (
+            size[(rows, columns)[: size.ndim]] if np.ndim(size) else size for size in self
+        )
+        return Metric(height * scale, width * scale, skew)
+
+
+def check_spacing(spacing: Any, shape: tuple[int, int]) -> Metric:
+    """Check one size, (height, width) or (height, width, skew) for a map of this shape."""
+    rule = (
+        "spacing must be (cell height, cell width), both positive, and each a number, one for "
+        f"each of the {shape[0]} rows, or one for each cell"
+    )
     try:
-        pair: Any = (spacing, spacing) if np.isscalar(spacing) else spacing
-        height, width = pair
-        height, widths = float(height), np.array(width, float)
+        given: Any = (spacing, spacing) if np.isscalar(spacing) else spacing
+        sizes = [np.asarray(size, float) for size in Metric(*given)]
     except (TypeError, ValueError) as error:
         raise margem.InputError(f"{rule}; not {spacing!r}") from error
-    sizes = np.append(widths, height)
-    if widths.shape not in ((), (rows,)) or not np.all((sizes > 0) & (sizes < np.inf)):
+    if not (
+        all(size.shape in ((), shape[:1], shape) for size in sizes)
+        and all(((size > 0) & (size < np.inf)).all() for size in sizes[:2])
+        and (abs(sizes[2]) < 1).all()
+    ):
         raise margem.InputError(rule)
-    return height, widths if widths.ndim else float(widths)
+    return Metric(*(size if size.ndim else float(size) for size in sizes))
 
 
 class Steps(NamedTuple):
     """The moves of one grid."""
 
     lengths: Floats
-    """The length of each move from each row; a single row of them if all rows are alike."""
+    """The length of each move: one set for the whole map, for each row, or for each cell."""
     facets: tuple[float, ...]
     """Four pairs (a, b). No route over r rows and c columns is shorter than any a·r + b·c."""
+    by_cell: bool
+    """Whether each cell has its own lengths, in row-major order."""
 
 
-def steps(moves: int, height: float, width: Any) -> Steps:
-    """Measure the moves on cells of this height, and of one width or one for each row."""
-    widths, (down, across) = np.atleast_1d(width), MOVES[:moves, :2].T
-    landing = np.clip(np.arange(len(widths))[:, None] + down, 0, len(widths) - 1)
-    lengths = np.hypot(down * height, across * (widths[:, None] + widths[landing]) / 2)
-    return Steps(lengths, _facets(moves, height, float(widths.min())))
+def steps(moves: int, height: Any, width: Any, skew: Any = 0.0) -> Steps:
+    """Measure each move by the mean shape of the cells at its two ends."""
+    sizes = np.array(np.broadcast_arrays(*Metric(height, width, skew).fields()))
+    _, rows, columns = sizes.shape
+    padded = np.pad(sizes, [(0, 0), (2, 2), (2, 2)], "edge")
+    lengths = np.empty((rows * columns, moves))
+    for move, (down, across) in enumerate(MOVES[:moves, :2].tolist()):
+        tall, wide, lean = (sizes + padded[:, 2 + down :, 2 + across :][:, :rows, :columns]) / 2
+        tall, wide = down * tall, across * wide
+        lengths[:, move] = np.hypot(tall * np.sqrt(1 - lean**2), wide + tall * lean).ravel()
+    return Steps(lengths, _facets(tuple(lengths.min(axis=0).tolist())), columns > 1)
 
 
 @functools.lru_cache(64)
-def _facets(moves: int, height: float, width: float) -> tuple[float, ...]:
+def _facets(shortest: tuple[float, ...]) -> tuple[float, ...]:
     """On open ground, the shortest route mixes the two moves on either side of its direction."""
-    fan = [move for move in MOVES[:moves, :2] if min(move) >= 0]
-    fan.sort(key=lambda move: np.arctan2(*move))
-    facets = [
-        np.linalg.solve(pair, np.hypot(*(np.array(pair) * (height, width)).T))
-        for pair in itertools.pairwise(fan)
-    ]
+    least: dict[tuple[int, ...], float] = {}
+    for move, length in zip(map(tuple, abs(MOVES[:, :2]).tolist()), shortest, strict=False):
+        least[move] = min(length, least.get(move, math.inf))
+    fan = sorted(least, key=lambda move: math.atan2(*move))
+    lengths, facets = np.array([least[move] for move in fan]), []
+    for pair in itertools.pairwise(fan):
+        facet = np.maximum(np.linalg.solve(pair, [least[move] for move in pair]), 0)
+        # Where cells vary or lean, a third move may be shorter than this mix of two.
+        facets.append(facet / max(1, np.max(fan @ facet / lengths)))
     return tuple(np.resize(facets, 8).tolist())

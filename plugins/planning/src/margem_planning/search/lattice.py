@@ -96,7 +96,8 @@ class _Search(Tree):
         self.frontier = Frontier.borrow(self.size + hilly * (self.size // 2 + 1))
         self.cells = self.frontier.labels
         self.heights = self.cells[2 * self.size : (2 + hilly) * self.size]
-        self.terrain = self.cells, self.heights, lattice.steps.lengths, lattice.slopes, self.stride
+        lengths, _, by_cell = lattice.steps
+        self.terrain = self.cells, self.heights, lengths, lattice.slopes, self.stride, by_cell
 
     def __exit__(self, *error: Any) -> None:
         self.frontier.release()

@@ -75,7 +75,7 @@ class GivenCells(Given):
     def __init__(self, costs: Any, moves: int, spacing: Any) -> None:
         self.values = _check_array(costs)
         self.shape = self.values.shape
-        self.steps = _steps(check_moves(moves), spacing, len(self.values))
+        self.steps = _steps(check_moves(moves), spacing, self.values.shape)
 
     def space(self, signed: bool) -> Lattice:
         return Lattice(self.values, self.steps, lowest_cell(self.values, signed))
@@ -226,8 +226,8 @@ def _check_array(costs: Any) -> Any:
     return array
 
 
-def _steps(moves: int, spacing: Any, rows: int) -> Steps:
-    return _unit_steps(moves) if spacing is None else steps(moves, *check_spacing(spacing, rows))
+def _steps(moves: int, spacing: Any, shape: tuple[int, int]) -> Steps:
+    return _unit_steps(moves) if spacing is None else steps(moves, *check_spacing(spacing, shape))
 
 
 @functools.cache

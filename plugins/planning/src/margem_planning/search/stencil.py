@@ -2,7 +2,7 @@
 
 `cells` holds a cost and a label for each cell, side by side. Two columns of barriers separate
 its rows, and two rows lie above and below, so no move needs a bounds check. `terrain` is
-(cells, heights, lengths, slopes, stride), where `heights` is laid out alike or is empty.
+(cells, heights, lengths, slopes, stride, by_cell), where `heights` is laid out alike or is empty.
 
 The loops are split into passes that neither branch on a cost nor store to an address that
 depends on one. That more than doubles their speed.
@@ -46,7 +46,7 @@ def advance(
 
     `guide` is the lowest cost, or 0 for no heuristic, and the facets of the distance.
     """
-    cells, _, lengths, _, stride = terrain
+    cells, _, lengths, _, stride, _ = terrain
     state, _, _, _, marks, batch, found, keys, flags = arrays
     limit, moves = state[frontier.WORK] + frontier.WORK_PER_CALL, lengths.shape[1]
     shift = 2 if moves == 4 else 3 if moves == 8 else 4
@@ -82,7 +82,7 @@ def advance(
 @margem.compiled(inner=True)
 def _expand(terrain: Any, batch: Ints, count: int, lowered: Any) -> None:
     """Relax every move from a batch of cells, and flag those that lowered a label."""
-    cells, heights, lengths, slopes, stride = terrain
+    cells, heights, lengths, slopes, stride, by_cell = terrain
     moves = lengths.shape[1]
     for k in range(count):
         if stride > _CACHED_COLUMNS:
@@ -90,7 +90,7 @@ def _expand(terrain: Any, batch: Ints, count: int, lowered: Any) -> None:
             for line in range(-1, 2):
                 prefetch(cells, ahead + 2 * line * stride - 2)
                 prefetch(cells, ahead + 2 * line * stride + 3)
-        cell, row = batch[k], _row(lengths, batch[k], stride)
+        cell, row = batch[k], _row(lengths, batch[k], stride, by_cell)
         label, cost = cells[uint64(2 * cell + 1)], cells[uint64(2 * cell)]
         origin, place = (cells, cell, cost, stride), k * moves
         if len(heights):
@@ -151,7 +151,7 @@ def trace(terrain: Any, marks: Any, source: int, cell: int, route: Ints) -> int:
     Among equally cheap routes it keeps nearest to the straight line, so the answer does not
     depend on the order in which cells were expanded.
     """
-    cells, _, lengths, _, stride = terrain
+    cells, _, lengths, _, stride, _ = terrain
     top, left = divmod(source - 2, stride)
     row, column = divmod(cell - 2, stride)
     down, across = row - top, column - left
@@ -186,7 +186,7 @@ def entries(terrain: Any, nodes: Ints, tails: Ints, costs: Floats, reduced: bool
 
     A `reduced` cost is what the step adds to the best route to the cell.
     """
-    cells, _, lengths, _, stride = terrain
+    cells, _, lengths, _, stride, _ = terrain
     for k in range(len(nodes)):
         cell = nodes[k] + 2 * (nodes[k] // (stride - 2)) + 2 * stride + 2
         for move in range(lengths.shape[1]):
@@ -200,8 +200,8 @@ def entries(terrain: Any, nodes: Ints, tails: Ints, costs: Floats, reduced: bool
 @margem.compiled(inner=True)
 def _entry(terrain: Any, cell: int, move: int) -> float:
     """Return the cost of a move made backwards, into the cell."""
-    cells, heights, lengths, slopes, stride = terrain
-    length = lengths[_row(lengths, cell, stride), move]
+    cells, heights, lengths, slopes, stride, by_cell = terrain
+    length = lengths[_row(lengths, cell, stride, by_cell), move]
     cost = _step((cells, cell, cells[uint64(2 * cell)], stride), move, length)
     if len(heights):
         cost += _climb(heights[cell] - heights[cell + _offset(move, 0, stride)], length, slopes)
@@ -231,5 +231,9 @@ def _offset(move: int, column: int, stride: int) -> int:
 
 
 @margem.compiled(inner=True)
-def _row(lengths: Floats, cell: int, stride: int) -> Any:
-    return uint64((cell - 2) // stride - 2 if len(lengths) > 1 else 0)
+def _row(lengths: Floats, cell: int, stride: int, by_cell: bool) -> Any:
+    """Return the row of `lengths` for the moves from a cell."""
+    if len(lengths) == 1:
+        return uint64(0)
+    row = (cell - 2) // stride - 2
+    return uint64(cell - 2 - 2 * stride - 2 * row if by_cell else row)

@@ -74,9 +74,7 @@ class View(Grid):
 
     def __init__(self, frame: Frame, routes: Sequence[Ints] = ()) -> None:
         self.frame, grid, cell = frame, frame.grid, frame.cell
-        height, width = grid.spacing
-        if np.ndim(width):
-            width = width[np.minimum(np.arange(frame.top, frame.bottom) * cell, len(width) - 1)]
+        rows, columns = (slice(side.start, side.stop, cell) for side in frame.span)
         layer = np.broadcast_to(np.uint8(0), frame.shape)
         if grid.blocked[frame.span].any():
             layer = np.where(_walls(frame, routes), np.float32("nan"), np.float32(0))
@@ -84,7 +82,7 @@ class View(Grid):
             layer,
             16 if cell > 1 and grid.moves == 8 else grid.moves,
             elevation=_heights(frame),
-            spacing=(height * cell, width * cell),
+            spacing=grid.metric.sampled(rows, columns, cell),
         )
 
 

@@ -1,4 +1,4 @@
-"""Build one grid from the layer files of a MAP."""
+"""Build one grid from the layer files of a map, and say how each was read."""
 
 import logging
 import re
@@ -10,213 +10,218 @@ import attrs
 import numpy as np
 
 from margem import InputError, tables
-from margem_planning.formats.rasters.blends import unblended
-from margem_planning.formats.rasters.files import Raster, check_size, read_raster
-from margem_planning.formats.rasters.layers import Layer, distinct, first_reading, layers_of
+from margem_planning.formats.rasters import legends, meanings
+from margem_planning.formats.rasters.alignment import aligned, frame_of
+from margem_planning.formats.rasters.bands import GREY, Band, check_size, distinct
+from margem_planning.formats.rasters.files import read_bands
+from margem_planning.formats.rasters.layers import Layer, in_feet, layers_of, metres_in, prepared
+from margem_planning.formats.rasters.legends import CODE as CODE
+from margem_planning.formats.rasters.legends import LABEL as LABEL
+from margem_planning.formats.rasters.meanings import KINDS, Meaning
+from margem_planning.formats.rasters.readings import Reading, matched, restored
 from margem_planning.maps.grid import Grid
+from margem_planning.maps.moves import Metric
 
-CODE = ("code", "value", "class", "colour", "color", "id")
-LABEL = ("name", "label", "class name", "description", "class")
-_NOT_GROUND = re.compile(r"(?i)slope|aspect|cost|dist|rough|temp|rainfall|precip|snow|dens|shade")
-_MUCH_FINER, _MOST_REFINED = 3, 25_000_000
-
-_log = logging.getLogger("margem")
+type Legends = dict[Path, dict[str, str]]
 
 
 def read_grid(task: Any, sources: Sequence[Path | tables.Table], layout: dict[str, Any]) -> Grid:
-    """Read layer files, each perhaps followed by its legend. The first MAP fills in `layout`."""
-    rasters, legends, first = [], {}, "files" not in layout
-    colours = [colour for reading in layout.get("files", ()) for colour in reading["codes"]]
-    for source in sources:
-        if isinstance(source, Path):
-            rasters.append(unblended(read_raster(source), colours))
-        else:
-            legends[rasters[-1].path] = _legend(source)
+    grid, lines = read_rasters(task, sources, layout)
+    for line in lines:
+        logging.getLogger("margem").info("%s", line)
+    return grid
+
+
+def read_rasters(
+    task: Any, sources: Sequence[Path | tables.Table], layout: dict[str, Any]
+) -> tuple[Grid, list[str]]:
+    """Read layer files, each perhaps followed by its legend. The first map fills in `layout`.
+
+    Return the grid, and a line for each layer on how it was read.
+    """
+    readings = restored(layout)
+    first, format_1 = not readings, layout.get("format 1", False)
+    bands, named = _read_files(sources, format_1)
     if first:
-        layout["files"] = _first_readings(rasters, task.layers)
-    rasters = _in_order(rasters, layout["files"])
-    frame = _frame(rasters, layout["files"])
-    rasters = [frame if raster.path == frame.path else raster for raster in rasters]
-    height, width = frame.values.shape[:2]
-    spacing = frame.place.spacing(height, width) if frame.place else (1.0, 1.0)
-    layers, blocked = [], np.zeros((height, width), bool)
-    for raster, reading in zip(rasters, layout["files"], strict=True):
-        names = legends.get(raster.path) or reading.get("legend", {})
-        reading.setdefault("legend", names)
-        raster = _on(frame, raster, "classes" in reading["kinds"])
-        if raster.missing is not None:
-            _report_gaps(raster, frame)
-            blocked |= raster.missing
-        for layer in layers_of(raster, reading, spacing):
-            if layer.labels is not None:
-                layer.labels |= {layer.code(code): label for code, label in names.items()}
-                layer.labels |= _wished(task.classes, layer, dict)
-            layers.append(layer)
-    blocked |= _barriers(task.barriers, layers, rasters[0].path, first)
-    check_size(frame.path, height, width, len(layers))
-    whole = len(rasters) == 1 and set(layout["files"][0]["kinds"]) == {"numbers"}
-    return Grid(
-        frame.values if whole and not blocked.any() else _stacked(layers, blocked),
+        readings, reasons = _first_readings(task, bands, named)
+    else:
+        bands, reasons = matched(readings, bands, format_1), ["the model"] * len(readings)
+    bands = [
+        prepared(band, reading, _colours(band, named.get(band.path, {}), format_1), format_1)
+        for band, reading in zip(bands, readings, strict=True)
+    ]
+    frame = frame_of(bands)
+    metric, blocked = frame.metric(rough=format_1), np.zeros(frame.values.shape, bool)
+    layers, lines = [], []
+    for band, reading, reason in zip(bands, readings, reasons, strict=True):
+        band = aligned(band, frame, reading.commonest)
+        layers += (own := layers_of(band, reading, metric))
+        _name_classes(own[0], reading, named.get(band.path), task.classes)
+        lines.append(_report(band, reading, reason, own[0]))
+        if band.missing is not None:
+            _warn_of_gaps(band, frame, blocked)
+            blocked |= band.missing
+    legends.check_class_names(task.classes, layers, frame.path)
+    blocked |= legends.barriers(task.barriers, layers, frame.path, first)
+    check_size(frame.path, *blocked.shape, len(layers))
+    layout["layers"] = [attrs.asdict(reading) for reading in readings]
+    grid = Grid(
+        _stacked(layers, bands, blocked),
         task.moves,
         names=_distinct_names(layers),
         categories={layer.name: layer.labels for layer in layers if layer.labels is not None},
         elevation=next((layer.values for layer in layers if layer.name == "elevation"), None),
-        spacing=spacing,
-        geo=frame.place,
+        spacing=metric,
+        geo=frame.geo,
     )
+    return grid, [extent(frame, metric, grid.blocked), *lines]
 
 
-def _first_readings(rasters: Sequence[Raster], wishes: Any) -> list[dict[str, Any]]:
-    readings = [first_reading(raster, len(rasters) == 1, wishes) for raster in rasters]
-    if isinstance(wishes, Mapping):
-        known = {name for reading in readings for name in (reading["file"], *reading["names"])}
-        if unknown := wishes.keys() - known:
+def _read_files(
+    sources: Sequence[Path | tables.Table], format_1: bool
+) -> tuple[list[Band], Legends]:
+    bands: list[Band] = []
+    named: Legends = {}
+    for source in sources:
+        if isinstance(source, Path):
+            bands += read_bands(source, format_1)
+        else:
+            named[bands[-1].path] = legends.read_legend(source, bands[-1].coloured)
+    return bands, named
+
+
+def _first_readings(
+    task: Any, bands: Sequence[Band], named: Legends
+) -> tuple[list[Reading], list[str]]:
+    """Decide how each band of the first training map is read, and say what decided it."""
+    alone = len({band.path for band in bands}) == 1
+    names = [_name(band, alone) for band in bands]
+    wishes = [wished(task.layers, band, name) for band, name in zip(bands, names, strict=True)]
+    if isinstance(task.layers, Mapping):
+        known = {*names, *(band.path.stem for band in bands), *map(_name, bands)}
+        if unknown := task.layers.keys() - known - {band.path.name for band in bands}:
             raise InputError(f"layers names {unknown.pop()!r}; use {', '.join(sorted(known))}")
-    if wishes is None and not any("elevation" in reading["kinds"] for reading in readings):
-        tall = [
-            reading
-            for raster, reading in zip(rasters, readings, strict=True)
-            if raster.place and reading["kinds"] == ["numbers"] and _like_ground(raster)
-            if not _NOT_GROUND.search(raster.path.stem)
-        ]
-        if len(tall) == 1:
-            tall[0]["kinds"] = ["elevation"]
-    for raster, reading in zip(rasters, readings, strict=True):
-        if wishes is None and (raster.place or len(rasters) > 1 or "photo" in reading["kinds"]):
-            kinds = ", ".join(dict.fromkeys(reading["kinds"]))
-            _log.info("%s is read as %s; the setting layers changes that", raster.path, kinds)
-    return readings
+    found = [
+        Meaning(wish[0], "the setting layers") if wish else _stated(task, band, name, named, alone)
+        for band, name, wish in zip(bands, names, wishes, strict=True)
+    ]
+    has_elevation = any(meaning and meaning.kind == "elevation" for meaning in found)
+    readings, reasons = [], []
+    for band, name, wish, meaning in zip(bands, names, wishes, found, strict=True):
+        kind, reason = meaning or meanings.inferred(band, has_elevation)
+        if alone and name == band.path.stem:
+            name = {"classes": "class", "numbers": "value"}.get(kind, name)
+        place = band.path.stem, band.description, band.index, band.count
+        readings.append(Reading(name, kind, *place, kind == "classes", band.unit))
+        readings[-1].height_unit = (in_feet(band), wish[1]) if wish and wish[1] else None
+        reasons.append(reason)
+    return readings, reasons
 
 
-def _like_ground(raster: Raster) -> bool:
-    """Say whether values could be heights: smooth, and spanning at least 50 metres on Earth."""
-    rows = raster.values[:: len(raster.values) // 64 + 1, :, 0].astype(float)
-    low, high = rows.min(), rows.max()
-    smooth = rows.shape[1] > 1 and np.median(np.abs(np.diff(rows))) < (high - low) / 10
-    return bool(smooth and -500 < low <= high - 50 and high < 9000)
+def _name(band: Band, alone: bool = False) -> str:
+    return meanings.title(band) or f"{'layer' if alone else band.path.stem} {band.index}"
 
 
-def _in_order(rasters: list[Raster], readings: Sequence[dict[str, Any]]) -> list[Raster]:
-    """Match files to those of the first MAP: by name if they have the same names."""
-    names = [reading["file"] for reading in readings]
-    if len(rasters) != len(names):
+def wished(setting: Any, band: Band, name: str) -> tuple[str, float | None] | None:
+    """Return the kind that the setting `layers` gives a band, and any unit of its heights."""
+    if isinstance(setting, Mapping):
+        keys = name, band.description, _name(band), band.path.stem, band.path.name
+        setting = next((setting[key] for key in keys if key in setting), None)
+    if setting is None:
+        return None
+    heights = re.fullmatch("elevation in (.+)", str(setting))
+    if heights and (size := metres_in(heights[1])):
+        return "elevation", size
+    if setting not in KINDS:
         raise InputError(
-            f"mismatched layers: the map {rasters[0].path} has {len(rasters)} files, but the "
-            f"model reads {len(names)}, like {', '.join(names)}"
+            f"layers cannot read {name} as {setting!r}; use {', '.join(KINDS)} or elevation in feet"
         )
-    by_name = {raster.path.stem: raster for raster in rasters}
-    return [by_name[name] for name in names] if sorted(by_name) == sorted(names) else rasters
+    return setting, None
 
 
-def _on(frame: Raster, raster: Raster, classes: bool) -> Raster:
-    """Put a raster on the grid of the map's first layer."""
-    shapes = [" x ".join(map(str, each.values.shape[:2])) for each in (frame, raster)]
-    if shapes[0] == shapes[1] and raster.place in (None, frame.place):
-        return raster
-    if raster.place is None:
-        raise InputError(
-            f"mismatched layers: {raster.path} has {shapes[1]} cells, but {frame.path} has "
-            f"{shapes[0]}. Layers of one map share a size; another map follows this one's routes"
-        )
-    from margem_planning.formats.rasters.geotiff import aligned
-
-    return aligned(raster, frame, classes)
-
-
-def _frame(rasters: Sequence[Raster], readings: Sequence[dict[str, Any]]) -> Raster:
-    """Return the first georeferenced raster, with its cells divided if another is much finer."""
-    placed = [raster for raster in rasters if raster.place]
-    if len(placed) < len(rasters) or len(placed) < 2:
-        return (placed or rasters)[0]
-    first, finest = placed[0], min(placed, key=_cell_width)
-    (height, width), ratio = first.values.shape[:2], _cell_width(first) / _cell_width(finest)
-    split = min(round(ratio), int((_MOST_REFINED / (height * width)) ** 0.5))
-    if split < _MUCH_FINER:
-        return first
-    message = "each cell of %s is divided %d x %d, to keep the detail of %s"
-    _log.info(message, first.path, split, split, finest.path)
-    place: Any = first.place
-    transform = np.divide(place.transform, [split, split, 1] * 2)
-    finer = attrs.evolve(
-        first,
-        values=np.broadcast_to(0, (height * split, width * split, 1)),
-        place=attrs.evolve(place, transform=tuple(transform.tolist())),
-    )
-    return _on(finer, first, "classes" in readings[0]["kinds"])
+def _stated(task: Any, band: Band, name: str, named: Legends, alone: bool) -> Meaning | None:
+    """Return the meaning that a legend, the names of classes or the file itself gives a band."""
+    if band.count == 1 and band.path in named and not _names_cover(named[band.path], band):
+        return Meaning("classes", "its legend")
+    if (meaning := meanings.declared(band)) or band.lossy or band.tinted:
+        return meaning
+    for setting in ("classes", "barriers"):
+        given = getattr(task, setting)
+        by_name = isinstance(given, Mapping) and name in given
+        if by_name or (alone and band.count == 1 and given and meanings.whole(band.values)):
+            return Meaning("classes", f"the setting {setting}")
+    return None
 
 
-def _cell_width(raster: Raster) -> float:
-    assert raster.place
-    return float(np.mean(raster.place.spacing(*raster.values.shape[:2])[1]))
+def _names_cover(legend: Mapping[str, str], band: Band) -> bool:
+    """Say whether a legend has numbers for an image of colours, as one for a photo's cover does."""
+    return band.coloured and not any(code.startswith("#") for code in legend)
 
 
-def _report_gaps(raster: Raster, frame: Raster) -> None:
+def _colours(band: Band, legend: Mapping[str, str], format_1: bool) -> list[int]:
+    """Return the colours that a legend gives the classes of an image."""
+    if format_1:
+        return []
+    if band.lossy and not band.tinted:
+        return [int(code) * GREY for code in legend if code.isdigit() and int(code) < 256]
+    return [int(code[1:], 16) for code in legend if code.startswith("#")]
+
+
+def _name_classes(layer: Layer, reading: Reading, legend: Any, setting: Any) -> None:
+    """Label a layer's classes. A later map without a legend takes the first map's."""
+    if reading.legend is None:
+        reading.legend = legend or {}
+    if layer.labels is None:
+        return
+    given = legends.class_names(setting, layer)
+    layer.first_labels = {layer.code(code): name for code, name in reading.legend.items()} | given
+    if legend and legend != reading.legend:
+        own = {layer.code(code, own=True): name for code, name in legend.items()}
+        layer.labels |= own | given
+    else:
+        layer.labels |= layer.first_labels
+
+
+def _report(band: Band, reading: Reading, reason: str, layer: Layer) -> str:
+    if layer.labels is not None:
+        held = f"{len(distinct(layer.values)):,} classes"
+        held = f"a photo, sorted into {held}" if reading.kind == "photo" else held
+    else:
+        low, high = (end.reduce(layer.values, axis=None) for end in (np.fmin, np.fmax))
+        held = f"{reading.kind} from {low:.4g} to {high:.4g}"
+        held += " m" * (reading.kind == "elevation" and band.geo is not None)
+    return "; ".join([f"{band}: {held}, by {reason}", *band.notes])
+
+
+def extent(frame: Band, metric: Metric, blocked: np.ndarray) -> str:
+    """Describe a grid's size, its cells and its barriers in one line."""
+    line = f"{frame.path}: {blocked.shape[0]:,} x {blocked.shape[1]:,} cells"
+    if frame.geo:
+        sizes = (dict.fromkeys(f"{end(size):.4g}" for end in (np.min, np.max)) for size in metric)
+        height, width, _ = map(" to ".join, sizes)
+        line += f", {height} m high and {width} m wide"
+    return line + f", {(count := np.count_nonzero(blocked)):,} of them barriers" * bool(count)
+
+
+def _warn_of_gaps(band: Band, frame: Band, blocked: np.ndarray) -> None:
     """Warn of a layer whose missing cells block much of the map."""
-    lost: Any = raster.missing
-    if raster is not frame and frame.missing is not None:
-        lost = lost & ~frame.missing
-    if lost.mean() > (0.9 if raster is frame else 0.01):
-        _log.warning(
+    assert band.missing is not None
+    lost, own = (band.missing & ~blocked).mean(), band.path == frame.path
+    if lost > (0.9 if own else 0.01):
+        logging.getLogger("margem").warning(
             "%s has no data for %.0f%% of %s; those cells are barriers. If they are passable, "
             "give them a value of their own",
-            *(raster.path, 100 * lost.mean(), "its cells" if raster is frame else frame.path),
+            *(band.path, 100 * lost, "its cells" if own else frame.path),
         )
 
 
-def _legend(table: tables.Table) -> dict[str, str]:
-    """Return the name of each class, by its code or colour as the table spells it."""
-    label = table.need(*LABEL)
-    codes = table.text(table.need(*(name for name in CODE if table.find(name) != label)))
-    for row, code in enumerate(codes):
-        if not re.fullmatch(r"#[0-9a-fA-F]{6}|-?[0-9]{1,18}(\.0)?", code):
-            table.refuse(row, f"{code!r} is not a class; give a whole number or a colour, #rrggbb")
-    return dict(zip(codes, table.text(label), strict=True))
-
-
-def _wished(wish: Any, layer: Layer, kind: type) -> Any:
-    """Return a setting's value for one layer: it is given by layer name, or is for them all."""
-    if isinstance(wish, Mapping) and any(isinstance(v, Mapping | list) for v in wish.values()):
-        wish = wish.get(layer.name)
-    try:
-        if kind is dict:
-            return {layer.code(code): str(label) for code, label in dict(wish or {}).items()}
-        if isinstance(wish, str):
-            return [word.strip() for word in wish.split(",")]
-        return [] if wish is None else [wish] if np.isscalar(wish) else list(wish)
-    except (TypeError, ValueError) as error:
-        example = "classes={1: 'road', 2: 'grass'}" if kind is dict else "barriers=[3, 'water']"
-        raise InputError(f"cannot use {wish!r}; write it like {example}") from error
-
-
-def _barriers(wish: Any, layers: Sequence[Layer], path: Path, first: bool) -> Any:
-    """Mark the cells of the impassable classes, given by code, name or colour."""
-    if wish is None or wish in ((), []):
-        return False
-    classes = [layer for layer in layers if layer.labels is not None]
-    if isinstance(wish, Mapping):
-        wish = {name: _wished(codes, layers[0], list) for name, codes in wish.items()}
-    names = [layer.name for layer in classes]
-    if not (wish.keys() <= set(names) if isinstance(wish, Mapping) else len(names) == 1):
-        raise InputError(
-            f"barriers are classes of one layer, and {path} has the class layers {names}; "
-            "write barriers={'LAYER': [CODE]}"
-        )
-    blocked = np.zeros(layers[0].values.shape, bool)
-    for layer in classes:
-        codes = {label: code for code, label in (layer.labels or {}).items()}
-        for barrier in _wished(wish, layer, list):
-            try:
-                cells = layer.values == layer.code(codes.get(barrier, barrier))
-            except (TypeError, ValueError) as error:
-                known = list(codes) or distinct(layer.values).tolist()
-                raise InputError(f"the barrier {barrier!r} is not a class of {known}") from error
-            if first and not cells.any():
-                _log.warning("%s has no cell of the barrier class %s", path, barrier)
-            blocked |= cells
-    return blocked
-
-
-def _stacked(layers: Sequence[Layer], blocked: np.ndarray) -> np.ndarray:
+def _stacked(layers: Sequence[Layer], bands: Sequence[Band], blocked: np.ndarray) -> np.ndarray:
+    """Return height x width x layers, with NaN on barriers. A file's own stack is not copied."""
+    stack = bands[0].stack
+    if stack is not None and stack.shape[2] == len(layers) and not blocked.any():
+        views = (stack[..., k].__array_interface__ for k in range(len(layers)))
+        if all(layer.values.__array_interface__ == next(views) for layer in layers):
+            return stack
     types = {layer.values.dtype for layer in layers}
     if blocked.any() or len(types) > 1:
         huge = any(layer.labels is not None and layer.values.max() > 2**24 for layer in layers)

@@ -1,4 +1,4 @@
-"""Take a file's values for classes, numbers, heights or a photo, the same way on every map."""
+"""Turn a band into the layers of a grid, the same way on every map."""
 
 import re
 from collections.abc import Mapping
@@ -8,16 +8,22 @@ import attrs
 import numpy as np
 
 from margem import InputError
-from margem_planning.formats.rasters.files import Raster, packed, unpacked
+from margem_planning.formats.rasters import blends, meanings
+from margem_planning.formats.rasters.bands import GREY, MOST_CLASSES, Band, distinct, unpacked
+from margem_planning.formats.rasters.readings import Reading
+from margem_planning.maps.moves import Metric
+from margem_planning.maps.nodata import fill_values
 from margem_planning.slopes import steepness
 
-KINDS = ("classes", "numbers", "elevation", "photo")
-MOST_CLASSES = 64
-"""A layer with more distinct values than this holds numbers or a photo, unless the user says."""
-
-_HEIGHTS = re.compile(
-    r"elevation|altitude|^heights?$|(?<![a-z])(elev|srtm|dem|dtm|dsm|dgm|mde|mnt)(?![a-z])", re.I
-)
+_METRES = {
+    r"m|met(er|re)s?|m\W*a\W*s\W*l\W*": 1.0,
+    "ft|feet|foot|international (feet|foot)": 0.3048,
+    r"us\W?ft|ft\W?us|foot_us|us survey (feet|foot)": 1200 / 3937,
+    "km|kilomet(er|re)s?": 1000.0,
+    "dm|decimet(er|re)s?": 0.1,
+    "cm|centimet(er|re)s?": 0.01,
+    "mm|millimet(er|re)s?": 0.001,
+}
 
 
 @attrs.define(eq=False)
@@ -28,121 +34,139 @@ class Layer:
     """The names of class codes; None for a layer of numbers."""
     codes: Mapping[int, int] = attrs.Factory(dict)
     """The code of each colour of an image."""
+    recoded: Mapping[int, int] = attrs.Factory(dict)
+    """The code of each of this file's palette indices."""
+    first_labels: dict[int, str] = attrs.Factory(dict)
+    """The names that the codes had on the first training map."""
 
-    def code(self, name: Any) -> int:
-        """Return the code of a class that is given as a whole number or as #rrggbb."""
-        if not (text := str(name).removesuffix(".0")).startswith("#"):
-            return int(text)
-        return self.codes.get(colour := int(text[1:], 16), colour)
-
-
-def first_reading(raster: Raster, alone: bool, wishes: Any) -> dict[str, Any]:
-    """Decide how a training file is read. The model keeps this record for later maps."""
-    stem, count = raster.path.stem, 1 if raster.coloured else raster.values.shape[2]
-    names, kinds = [], []
-    for band in range(count):
-        name = raster.bands[band] if raster.bands and not raster.coloured else None
-        name = name or (stem if count == 1 else f"{'layer' if alone else stem} {band}")
-        wish = wishes.get(name, wishes.get(stem)) if isinstance(wishes, Mapping) else wishes
-        kinds.append(wish or _guess(raster, band, name))
-        if kinds[-1] not in KINDS:
-            raise InputError(f"layers cannot read {name} as {wish!r}; use {', '.join(KINDS)}")
-        plain = {"classes": "class", "numbers": "value"}.get(kinds[-1], name)
-        names.append(plain if alone and name == stem else name)
-    return {"file": stem, "names": names, "kinds": kinds, "codes": {}}
+    def code(self, name: Any, own: bool = False) -> int:
+        """Return the code of a class given as #rrggbb, or as a number: perhaps this file's own."""
+        if (text := str(name).removesuffix(".0")).startswith("#"):
+            return self.codes.get(colour := int(text[1:], 16), colour)
+        return self.recoded.get(int(text), int(text)) if own else int(text)
 
 
-def _guess(raster: Raster, band: int, name: str) -> str:
-    if raster.coloured:
-        return "classes" if _few(packed(raster.values)) else "photo"
-    if _HEIGHTS.search(name):
-        return "elevation"
-    suffix = raster.path.suffix.lower()
-    if suffix == ".npy" and raster.values.shape[2] > 1:
-        return "numbers"
-    if _few(raster.values[..., band]):
-        return "classes"
-    return "photo" if raster.tinted or suffix in (".jpg", ".jpeg") else "numbers"
+def metres_in(unit: str) -> float | None:
+    """Return the size of a unit of length, or None for any other text."""
+    return next((size for names, size in _METRES.items() if re.fullmatch(names, unit, re.I)), None)
 
 
-def _few(values: np.ndarray) -> bool:
-    return all(
-        len(found := distinct(part)) <= MOST_CLASSES and (found % 1 == 0).all()
-        for part in (values[::16, ::16], values)
-    )
+def in_feet(band: Band) -> bool:
+    """Say whether the map's x and y are in a unit of length other than the metre."""
+    return bool(band.geo and not band.geo.angular and band.geo.unit != 1)
 
 
-def distinct(values: np.ndarray) -> np.ndarray:
-    """Return the sorted values of a map, which mostly repeat their neighbour on the left."""
-    found = np.union1d(values[:, 0], values[:, 1:][values[:, 1:] != values[:, :-1]])
-    return found[~np.isnan(found)]
+def prepared(band: Band, reading: Reading, colours: list[int], format_1: bool) -> Band:
+    """Return a band with exact class colours, or with numbers in the units of training."""
+    _check_kind(band, reading)
+    known = list(dict.fromkeys([*reading.codes, *colours]))
+    if format_1:
+        return blends.unblended(band, known)
+    if reading.kind == "classes":
+        return _with_exact_colours(band, known)
+    if reading.kind == "photo":
+        return attrs.evolve(band, values=band.colours(), coloured=True, palette=None)
+    band.values, band.palette = band.numbers(), None
+    if reading.kind == "elevation":
+        band.drop(fill_values(band.values))
+    if (size := _unit_size(band, reading)) != 1:
+        band.values = band.values * np.result_type(band.values, np.float32).type(size)
+        band.notes.append(f"in units of {size:.4g} m")
+    return band
 
 
-def layers_of(raster: Raster, reading: dict[str, Any], spacing: tuple[float, Any]) -> list[Layer]:
-    """Read a file as the record says. Heights come as "elevation", with their "steepness"."""
-    kinds, bands = reading["kinds"], raster.values.shape[2]
-    _check_like(raster, reading)
-    if kinds == ["photo"]:
+def _check_kind(band: Band, reading: Reading) -> None:
+    start = f"mismatched layers: {band}"
+    if reading.kind == "photo" and not (band.coloured or band.palette is not None):
+        raise InputError(f"{start} stands for a photo, but is not an 8-bit grey or colour image")
+    if reading.kind in ("numbers", "elevation") and band.coloured:
+        raise InputError(f"{start} has colours, so it cannot be read as {reading.kind}")
+    if reading.kind == "classes" and not meanings.whole(band.values):
+        raise InputError(f"{start} has fractions, so it cannot be read as classes; set layers")
+
+
+def _with_exact_colours(band: Band, known: list[int]) -> Band:
+    if band.lossy:
+        return blends.decompressed(band, known)
+    if band.geo and not band.coloured:  # The values under a colour table are exact codes.
+        return band
+    band = blends.unblended(band, known)
+    if not band.coloured or len(distinct(band.values)) <= MOST_CLASSES or blends.exact(band):
+        return band
+    if blends.purity(band) <= blends.SURELY_A_PHOTO:
+        raise InputError(
+            f"mismatched layers: {band.path} has {len(distinct(band.values)):,} colours, where a "
+            "class map is wanted; save it as PNG with no smoothing"
+        )
+    return blends.decompressed(band, known)
+
+
+def _unit_size(band: Band, reading: Reading) -> float:
+    """Return the factor that turns a band's lengths into metres; 1 for other quantities."""
+    size = metres_in(band.unit)
+    if reading.kind == "numbers":
+        trained = metres_in(reading.unit)
+        if band.unit and reading.unit and band.unit.lower() != reading.unit.lower():
+            if not (size and trained):
+                raise InputError(
+                    f"mismatched layers: {band} is in {band.unit}, but the model learned "
+                    f"{reading.name} in {reading.unit}; convert it"
+                )
+            return size / trained
+        return 1.0
+    stated = reading.height_unit
+    if stated and (band.unit, in_feet(band)) == (reading.unit, stated[0]):
+        return stated[1]
+    words = re.findall("[a-z]+", meanings.title(band).lower())
+    if size := size or next(filter(None, map(metres_in, words[1:][-1:])), None):
+        return size
+    if band.unit or in_feet(band):
+        doubt = f"heights in {band.unit!r}" if band.unit else "x and y that are not in metres"
+        raise InputError(
+            f"{band} has {doubt}, so the unit of its heights is unknown. End the file's name in "
+            f"_ft or _m, or train with --set \"layers={{{band.path.stem!r}: 'elevation in feet'}}\""
+            " or 'elevation in metres'"
+        )
+    return 1.0
+
+
+def layers_of(band: Band, reading: Reading, metric: Metric) -> list[Layer]:
+    """Return a prepared band's layers. Heights come as "elevation", with their "steepness"."""
+    if reading.kind == "photo":
         from margem_planning.photo import COVER, land_cover
 
-        colours = raster.values if raster.coloured else unpacked(raster.colours())
-        return [Layer("cover", land_cover(colours), dict(enumerate(COVER)))]
-    if kinds == ["classes"] and (raster.coloured or raster.palette is not None):
-        return [_colour_classes(raster, reading)]
-    layers = []
-    for band, name, kind in zip(range(bands), reading["names"], kinds, strict=True):
-        values = raster.values[..., band]
-        if kind == "elevation":
-            heights = values.astype(np.result_type(values, np.float32))
-            if raster.missing is not None:
-                heights[raster.missing] = np.nan
-            layers += [Layer("elevation", heights), Layer("steepness", steepness(heights, spacing))]
-        else:
-            layers.append(Layer(name, values, {} if kind == "classes" else None))
-    return layers
+        return [Layer("cover", land_cover(unpacked(band.colours())), dict(enumerate(COVER)))]
+    if reading.kind == "elevation":
+        heights = band.values.astype(np.result_type(band.values, np.float32))
+        if band.missing is not None:
+            heights[band.missing] = np.nan
+        return [Layer("elevation", heights), Layer("steepness", steepness(heights, metric))]
+    if reading.kind == "classes" and (band.coloured or band.palette is not None):
+        return [_colour_classes(band, reading)]
+    labels: Any = {} if reading.kind == "classes" else None
+    return [Layer(reading.name, band.values, labels, reading.codes)]
 
 
-def _check_like(raster: Raster, reading: dict[str, Any]) -> None:
-    kinds, bands = reading["kinds"], raster.values.shape[2]
-    start = f"mismatched layers: {raster.path}"
-    if kinds == ["photo"] and not (raster.coloured or raster.palette is not None):
-        raise InputError(f"{start} stands for a photo, but is not an 8-bit grey or colour image")
-    if len(kinds) != bands and not (raster.coloured and kinds in (["photo"], ["classes"])):
-        wanted = f"{len(kinds)} ({', '.join(reading['names'])})"
-        raise InputError(f"{start} has {bands} bands, where the model reads {wanted}")
-    heights = _HEIGHTS.search(raster.path.stem) and not _HEIGHTS.search(reading["file"])
-    if heights and "elevation" not in kinds:
-        raise InputError(f"{start} stands for {reading['file']}; give the files in that order")
-    for band, kind in enumerate(kinds):
-        values = raster.values[..., band]
-        if kind == "classes" and values.dtype.kind == "f" and (distinct(values) % 1).any():
-            raise InputError(
-                f"{start} has fractions, where the model reads classes; train with layers=numbers"
-            )
-
-
-def _colour_classes(raster: Raster, reading: dict[str, Any]) -> Layer:
+def _colour_classes(band: Band, reading: Reading) -> Layer:
     """Code a class by its grey level, palette index or colour, and keep that code for its colour.
 
-    So two maps agree even when an image editor has saved them with different palettes.
+    So two maps agree even when an image editor has saved them with different palettes. The codes
+    of a GeoTIFF mean something themselves, so there a class that is only restyled keeps its code.
     """
-    values = packed(raster.values) if raster.coloured else raster.values[..., 0]
+    values, codes = band.values, reading.codes
     found = distinct(values)
-    codes: dict[int, int] = reading["codes"]
-    if len(found) > MOST_CLASSES and 0 < len(codes) <= MOST_CLASSES:
-        raise InputError(
-            f"mismatched layers: {raster.path} has {len(found):,} colours, where the model reads "
-            "a class map; save it as PNG with no smoothing"
-        )
-    colours = (found if raster.palette is None else raster.palette[found]).tolist()
-    grey = not any(colour % 0x010101 for colour in colours)
-    renamed = found.tolist()
+    colours = (found if band.palette is None else band.palette[found]).tolist()
+    grey = not any(colour % GREY for colour in colours)
+    own, renamed = found.tolist(), found.tolist()
     if len(set(colours)) == len(colours):  # Otherwise only the index tells the classes apart.
-        taken = set(codes.values())
-        for slot, (own, colour) in enumerate(zip(renamed, colours, strict=True)):
-            renamed[slot] = codes.setdefault(colour, own if grey or own not in taken else colour)
-    if renamed != found.tolist():
+        coded = band.geo and band.palette is not None
+        taken = {codes[c] for c in colours if c in codes} if coded else set(codes.values())
+        for slot, (index, colour) in enumerate(zip(own, colours, strict=True)):
+            renamed[slot] = codes.setdefault(
+                colour, index if grey or index not in taken else colour
+            )
+    if renamed != own:
         values = np.array(renamed, np.int32)[np.searchsorted(found, values)]
     named = zip(renamed, colours, strict=True)
     labels = {code: f"#{colour:06x}" for code, colour in named if code == colour and not grey}
-    return Layer(reading["names"][0], values, labels, codes)
+    return Layer(reading.name, values, labels, codes, dict(zip(own, renamed, strict=True)))
