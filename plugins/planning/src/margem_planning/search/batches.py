@@ -131,7 +131,7 @@ class PricedGraph:
         try:
             return self._preparation.spaces.pop()
         except IndexError:
-            return Workspace.of_size(self.links.size, 2 * len(self.links.heads) + self.links.size)
+            return Workspace.of_size(self.links.size, len(self.links.heads))
 
     def give_back(self, space: Workspace) -> None:
         self._preparation.spaces.append(space)

@@ -4,6 +4,11 @@ The forward search labels nodes with their cost from the sources, and the backwa
 their cost to the targets. The best path passes the node with the least sum of the two, and is
 known once the two smallest open labels add up to that sum or more. A search costs what it
 reaches: nothing here looks at the whole graph.
+
+There is no heap. Each round expands, in no order, the open nodes whose labels are below the least
+of a small sample of them, and a node whose label improves later is opened again (ρ-stepping; Dong,
+Gu, Sun and Zhang 2021). That is exact at any scale of costs, and lets a round run as a few passes
+that never branch on a cost.
 """
 
 from typing import Any
@@ -12,8 +17,8 @@ import numpy as np
 from numpy import uint64
 
 import margem
+from margem import prefetch
 from margem_planning.maps.links import Links
-from margem_planning.search.frontier import pop, push
 from margem_planning.search.prices import Prices, edge_price, link_price
 from margem_planning.search.queries import (
     BACKWARD,
@@ -26,6 +31,16 @@ from margem_planning.search.queries import (
 
 _WORK_PER_CALL = 5_000_000
 """The links looked at between two chances to press Ctrl-C."""
+
+_SAMPLE = 3
+"""A round expands about one in `_SAMPLE + 1` of the open nodes."""
+
+# A node's mark has the bit `1 << side` while it is open on that side.
+_REACHED = 4
+
+# The rows of a workspace's `lists`, after each side's open nodes, and of its `steps`.
+_REACHED_ROW, _BATCH_ROW = 2, 3
+_LINKS, _FROM, _TO, _FLAGS = range(4)
 
 
 def arrays(links: Links) -> tuple[Any, ...]:
@@ -74,57 +89,153 @@ def _meet(
     graph: Any, prices: Prices, queries: Queries, query: int, space: Workspace, answers: Answers
 ) -> int:
     """Search from both ends, record the least cost, and return a node on the best path."""
-    forward_starts, heads, backward_starts, tails, link_of, _ = graph
-    labels, parents, node_prices, reached, _, heaps, _ = space
-    best, meeting, count, work = np.inf, 0, 0, 0
-    forward_size = backward_size = 0
+    labels, marks, reached = space.labels, space.marks, space.lists[_REACHED_ROW]
+    best, meeting, count, work = np.inf, np.int64(0), np.int64(0), 0
+    forward_size = backward_size = np.int64(0)
+    forward_low = backward_low = np.inf
     for k in range(queries.starts[2 * query], queries.starts[2 * query + 2]):
         node, label = queries.nodes[k], queries.costs[k]
         side = FORWARD if k < queries.starts[2 * query + 1] else BACKWARD
         if label < labels[node, side]:
-            if min(labels[node, FORWARD], labels[node, BACKWARD]) == np.inf:
-                reached[count], node_prices[node] = node, edge_price(prices, node, query)
+            if not marks[node]:
+                reached[count], space.prices[node] = node, edge_price(prices, node, query)
                 count += 1
-            labels[node, side], parents[node, side] = label, -1 - k
-            push(heaps[side], backward_size if side else forward_size, label, float(node))
-            forward_size, backward_size = forward_size + 1 - side, backward_size + side
+            space.lists[side, backward_size if side else forward_size] = node
+            new = labels[node, side] == np.inf
+            if side:
+                backward_size, backward_low = backward_size + new, min(backward_low, label)
+            else:
+                forward_size, forward_low = forward_size + new, min(forward_low, label)
+            labels[node, side], space.parents[node, side] = label, -1 - k
+            marks[node] |= _REACHED | 1 << side
             if label + labels[node, 1 - side] < best:
                 best, meeting = label + labels[node, 1 - side], node
 
-    while forward_size and backward_size and heaps[0, 0, 0] + heaps[1, 0, 0] < best:
+    while forward_low + backward_low < best:
         # Growing the smaller frontier ends a search soon if one end is on an island.
-        side = FORWARD if forward_size <= backward_size else BACKWARD
-        heap, size = heaps[side], backward_size if side else forward_size
-        starts, others = (backward_starts, tails) if side else (forward_starts, heads)
-        own, opposite = uint64(side), uint64(1 - side)
-        label, settled = heap[0, 0], uint64(np.int64(heap[0, 1]))
-        pop(heap, size)
-        size -= 1
-        if label == labels[settled, own]:
-            for k in range(starts[settled], starts[settled + uint64(1)]):
-                other = uint64(others[uint64(k)])
-                old = labels[other, own]
-                if old <= label:
-                    continue
-                if min(old, labels[other, opposite]) == np.inf:
-                    node_prices[other] = edge_price(prices, np.int64(other), query)
-                link = np.int64(link_of[uint64(k)]) if side else k
-                step = link_price(prices, link, node_prices[settled if side else other])
-                if not step >= 0:
-                    best = np.nan
-                elif label + step < old:
-                    if min(old, labels[other, opposite]) == np.inf:
-                        reached[uint64(count)] = other
-                        count += 1
-                    labels[other, own], parents[other, own] = label + step, link
-                    push(heap, size, label + step, float(np.int64(other)))
-                    size += 1
-                    if label + step + labels[other, opposite] < best:
-                        best, meeting = label + step + labels[other, opposite], np.int64(other)
-            work += starts[settled + uint64(1)] - starts[settled]
-        forward_size, backward_size = (forward_size, size) if side else (size, backward_size)
+        side = np.int64(forward_size > backward_size)
+        size = backward_size if side else forward_size
+        taken, limit = _take(space, side, size)
+        tried = _follow(graph, prices, space, side, taken)
+        count = _price(prices, space, query, tried, count)
+        best = best if _relax(prices, space, side, tried) else np.nan
+        size, low, total, node = _open(graph, space, side, tried, size - taken)
+        if total < best:
+            best, meeting = total, node
+        low, work = min(low, limit) if size else np.inf, work + tried
+        if side:
+            backward_size, backward_low = size, low
+        else:
+            forward_size, forward_low = size, low
 
     for k in range(count):
         labels[uint64(reached[k]), FORWARD] = labels[uint64(reached[k]), BACKWARD] = np.inf
+        marks[uint64(reached[k])] = 0
     answers.costs[query], answers.work[query] = best, work
     return meeting
+
+
+@margem.compiled(inner=True)
+def _take(space: Workspace, side: int, size: int) -> tuple[int, float]:
+    """Move the open nodes with labels up to a limit into the batch. Return its size and that."""
+    labels, own, flags = space.labels, uint64(side), space.steps[_FLAGS]
+    frontier, batch = space.lists[side], space.lists[_BATCH_ROW]
+    limit, taken = np.inf, 0
+    for k in range(_SAMPLE):
+        limit = min(limit, labels[frontier[(2 * k + 1) * size // (2 * _SAMPLE)], own])
+    for k in range(size):
+        flags[k] = labels[uint64(frontier[k]), own] <= limit
+    for k in range(size):
+        batch[uint64(taken)] = frontier[uint64(k - taken)] = frontier[k]
+        taken += flags[k]
+    return taken, limit
+
+
+@margem.compiled(inner=True)
+def _follow(graph: Any, prices: Prices, space: Workspace, side: int, taken: int) -> int:
+    """Close the batch's nodes, list the steps from them, and return the number of steps."""
+    starts, others = (graph[2], graph[3]) if side else (graph[0], graph[1])
+    link_of, batch, steps = graph[4], space.lists[_BATCH_ROW], space.steps
+    links, froms, tos, degrees = steps[_LINKS], steps[_FROM], steps[_TO], steps[_FLAGS]
+    for k in range(taken):
+        space.marks[uint64(batch[k])] &= ~(1 << side)
+        tos[k] = first = starts[uint64(batch[k])]
+        degrees[k] = starts[uint64(batch[k] + 1)] - first
+    tried = 0
+    for k in range(taken):
+        node, first, degree = batch[k], tos[k], degrees[k]
+        for j in range(4):  # Writing too many is quicker than a loop whose length varies.
+            links[uint64(tried + j)], froms[uint64(tried + j)] = first + j, node
+        for j in range(4, degree):
+            links[uint64(tried + j)], froms[uint64(tried + j)] = first + j, node
+        tried += degree
+    for k in range(tried):
+        tos[k] = others[uint64(links[k])]
+        links[k] = link = link_of[uint64(links[k])] if side else links[k]
+        prefetch(prices.links, link)
+        prefetch(prices.kinds, link)
+    return tried
+
+
+@margem.compiled(inner=True)
+def _price(prices: Prices, space: Workspace, query: int, tried: int, count: int) -> int:
+    """Price the nodes that the steps reach for the first time. Return how many are reached."""
+    marks, reached = space.marks, space.lists[_REACHED_ROW]
+    tos, flags, known = space.steps[_TO], space.steps[_FLAGS], count
+    for k in range(tried):
+        mark = marks[uint64(tos[k])]
+        flags[k], marks[uint64(tos[k])] = mark == 0, mark | _REACHED
+    for k in range(tried):
+        reached[uint64(count)] = tos[k]
+        count += flags[k]
+    for k in range(known, count):
+        node = np.int64(reached[uint64(k)])
+        prefetch(space.labels, 2 * node)
+        prefetch(space.parents, 2 * node)
+        space.prices[uint64(node)] = edge_price(prices, node, query)
+    return count
+
+
+@margem.compiled(inner=True)
+def _relax(prices: Prices, space: Workspace, side: int, tried: int) -> bool:
+    """Take the steps and flag those that lower a label. Say whether none is negative or NaN."""
+    labels, offers, steps, own = space.labels, space.offers, space.steps, uint64(side)
+    links, froms, tos, flags = steps[_LINKS], steps[_FROM], steps[_TO], steps[_FLAGS]
+    sound, entered = True, froms if side else tos
+    for k in range(tried):
+        step = link_price(prices, np.int64(links[k]), space.prices[uint64(entered[k])])
+        offers[k] = labels[uint64(froms[k]), own] + step
+        sound &= step >= 0
+    for k in range(tried):
+        new, old = offers[k], labels[uint64(tos[k]), own]
+        labels[uint64(tos[k]), own], flags[k] = new if new < old else old, new < old
+    return sound
+
+
+@margem.compiled(inner=True)
+def _open(
+    graph: Any, space: Workspace, side: int, tried: int, size: int
+) -> tuple[int, float, float, int]:
+    """Open the nodes whose labels fell.
+
+    Return the frontier's size, their least label, and their least sum of both labels with its node.
+    """
+    starts, others = (graph[2], graph[3]) if side else (graph[0], graph[1])
+    labels, marks, steps, frontier = space.labels, space.marks, space.steps, space.lists[side]
+    links, chosen, tos, flags = steps[_LINKS], steps[_FROM], steps[_TO], steps[_FLAGS]
+    own, opposite, improved = uint64(side), uint64(1 - side), 0
+    for k in range(tried):
+        chosen[uint64(improved)] = k
+        improved += flags[k]
+    low, best, meeting = np.inf, np.inf, 0
+    for k in range(improved):
+        link, node = links[uint64(chosen[k])], tos[uint64(chosen[k])]
+        label, mark = labels[uint64(node), own], marks[uint64(node)]
+        space.parents[uint64(node), own], marks[uint64(node)] = link, mark | 1 << side
+        frontier[uint64(size)] = node
+        size, low = size + (mark & 1 << side == 0), min(low, label)
+        prefetch(others, starts[uint64(node)])
+        prefetch(graph[4] if side else others, starts[uint64(node)])
+        if label + labels[uint64(node), opposite] < best:
+            best, meeting = label + labels[uint64(node), opposite], node
+    return size, low, best, meeting

@@ -24,7 +24,7 @@ def search(
     metric: Metric, queries: Queries, first: int, last: int, space: Workspace, answers: Answers
 ) -> int:
     """Answer some of the queries from `first` to `last`, and return the first that is left."""
-    parents, stack, links, places = space.parents, space.reached, space.links, space.places
+    parents, stack, links, places = space.parents, space.lists[0], space.links, space.lists[1]
     used = 0
     while first < last and used < LINKS_PER_CALL:
         meeting = _meet(metric, queries, first, space, answers)
@@ -33,11 +33,11 @@ def search(
             # Stack the path's legs with the first on top. The falling ones are turned over.
             size = 0
             for side in (BACKWARD, FORWARD):
-                leg = parents[meeting, side]
-                while leg >= 0:
-                    stack[size], leg = leg, parents[metric.tails[leg >> 1], side]
-                    size += 1
-                answers.terminals[first, side] = -1 - leg
+                entry = parents[meeting, side]
+                while entry >= 0:
+                    stack[size] = leg = metric.legs[entry]
+                    size, entry = size + 1, parents[metric.tails[leg >> 1], side]
+                answers.terminals[first, side] = -1 - entry
                 for k in range(size // 2 if side == BACKWARD else 0):
                     stack[k], stack[size - 1 - k] = stack[size - 1 - k], stack[k]
             source = queries.nodes[answers.terminals[first, FORWARD]]
@@ -66,7 +66,7 @@ def search(
 @margem.compiled(inner=True)
 def _meet(metric: Metric, queries: Queries, query: int, space: Workspace, answers: Answers) -> int:
     """Visit the terminals' ancestors in rising order, and return the top of the best path."""
-    labels, parents, waiting = space.labels, space.parents, space.reached
+    labels, parents, waiting = space.labels, space.parents, space.lists[0]
     best, meeting, size = np.inf, 0, np.int64(0)
     for k in range(queries.starts[2 * query], queries.starts[2 * query + 2]):
         node = np.int64(metric.ranks[queries.nodes[k]])
@@ -108,12 +108,13 @@ def _rise(metric: Metric, space: Workspace, node: int, side: int, bound: float) 
     labels, parents, own = space.labels, space.parents, uint64(side)
     label, labels[uint64(node), own] = labels[uint64(node), own], np.inf
     if label < bound:
-        for arc in range(metric.starts[uint64(node)], metric.starts[uint64(node + 1)]):
-            head, leg = uint64(metric.heads[uint64(arc)]), 2 * arc + side
-            new, old = label + metric.costs[uint64(leg)], labels[head, own]
+        run = 2 * node + side
+        for entry in range(metric.starts[uint64(run)], metric.starts[uint64(run + 1)]):
+            head = uint64(metric.heads[uint64(entry)])
+            new, old = label + metric.costs[uint64(entry)], labels[head, own]
             parent = parents[head, own]
             labels[head, own] = new if new < old else old
-            parents[head, own] = parent + (leg - parent) * (new < old)  # A branch is slower.
+            parents[head, own] = parent + (entry - parent) * (new < old)  # A branch is slower.
 
 
 class Buckets:

@@ -185,7 +185,7 @@ def _put(
         elif in_heap == len(heap):
             break
         else:
-            push(heap, in_heap, keys[last], float(nodes[last]))
+            _sift_up(heap, in_heap, keys[last], float(nodes[last]))
             in_heap += 1
         pending -= 1
     state[IN_RING] += (state[PENDING] - pending) - (in_heap - state[IN_HEAP])
@@ -212,29 +212,24 @@ def _take(state: Floats, sizes: Ints, ring: Any, heap: Floats, batch: Ints) -> i
         if not (heap[0, 0] - state[BASE]) / width < level + 1:
             break
         batch[size] = heap[0, 1]
-        pop(heap, in_heap)
-        size, in_heap = size + 1, in_heap - 1
+        size, in_heap, place = size + 1, in_heap - 1, 0
+        while 2 * place + 2 < in_heap:  # The hole sinks to a leaf, and the last entry fills it.
+            left = uint64(2 * place + 1)
+            child = 2 * place + 1 + (heap[left + uint64(1), 0] < heap[left, 0])
+            heap[place, 0], heap[place, 1] = heap[uint64(child), 0], heap[uint64(child), 1]
+            place = child
+        if 2 * place + 1 < in_heap:
+            heap[place, 0], heap[place, 1] = heap[in_heap - 1, 0], heap[in_heap - 1, 1]
+            place = in_heap - 1
+        _sift_up(heap, place, heap[in_heap, 0], heap[in_heap, 1])
     state[IN_HEAP] = in_heap
     return size
 
 
 @margem.compiled(inner=True)
-def push(heap: Floats, place: int, key: float, node: float) -> None:
-    """Add a (key, node) row to a binary heap, given the free row from which it may rise."""
+def _sift_up(heap: Floats, place: int, key: float, node: float) -> None:
     while place and heap[uint64((place - 1) >> 1), 0] > key:
         parent = (place - 1) >> 1
-        hole = uint64(place)
-        heap[hole, 0], heap[hole, 1] = heap[uint64(parent), 0], heap[uint64(parent), 1]
+        heap[place, 0], heap[place, 1] = heap[uint64(parent), 0], heap[uint64(parent), 1]
         place = parent
-    heap[uint64(place), 0], heap[uint64(place), 1] = key, node
-
-
-@margem.compiled(inner=True)
-def pop(heap: Floats, size: int) -> None:
-    """Remove a binary heap's first row. The hole sinks to a leaf, and the last row fills it."""
-    place: Any = np.int64(0)
-    while 2 * place + 2 < size:
-        left, hole = uint64(2 * place + 1), uint64(place)
-        place = 2 * place + 1 + (heap[left + uint64(1), 0] < heap[left, 0])
-        heap[hole, 0], heap[hole, 1] = heap[uint64(place), 0], heap[uint64(place), 1]
-    push(heap, place, heap[size - 1, 0], heap[size - 1, 1])
+    heap[place, 0], heap[place, 1] = key, node

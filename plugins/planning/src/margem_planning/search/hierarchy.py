@@ -7,7 +7,8 @@ the cost of the best path between its ends through lower nodes, by relaxing ever
     cost(u → w) = min(cost(u → w), cost(u → v) + cost(v → w))    for v below u and w.
 
 Some best path between any two nodes first rises and then falls along arcs, and all that a node
-can rise to are its ancestors in the elimination tree. So a query needs no priority queue.
+can rise to are its ancestors in the elimination tree. So a query needs no priority queue. It also
+needs no arc that a path through higher nodes beats, and a second pass finds and drops those.
 
 Here nodes are numbered by rank. Arc a, taken upwards, is leg 2a, and taken downwards leg 2a + 1.
 """
@@ -36,10 +37,12 @@ class Metric(NamedTuple):
     parents: Any
     """The lowest of the higher neighbours, or -1."""
     starts: Any
+    """Node v rises by the entries from `starts[2v]`, and is fallen to by those from the next."""
     heads: Any
-    tails: Any
     costs: Floats
-    """The cost of each leg."""
+    legs: Any
+    tails: Any
+    """The lower end of each arc."""
     halves: Any
     """Legs x 2: the two legs that make it up, or -1 and the link of the graph that it is."""
     link_heads: Any
@@ -87,9 +90,15 @@ class Hierarchy:
         costs = np.full(2 * len(arcs.heads), np.inf)
         halves = np.empty((len(costs), 2), np.int32)
         graph = (arcs.starts, arcs.heads, below.starts, below.heads, arc_of)
-        _customize(graph, self.legs, steps, costs, halves, np.empty(arcs.size, np.int32))
-        tree = (self.ranks, self.parents, arcs.starts, arcs.heads, arcs.tails)
-        return Metric(*tree, costs, halves, self.link_heads)
+        arc_to = np.empty(arcs.size, np.int32)
+        _customize(graph, self.legs, steps, costs, halves, arc_to)
+        least = costs.copy()
+        _perfect(arcs.starts, arcs.heads, least)
+        starts, legs = np.zeros(2 * arcs.size + 1, np.int32), np.empty(len(costs) + 1, np.int32)
+        _keep(arcs.starts, costs, least, starts, legs)
+        legs = legs[: starts[-1]]
+        entries = (starts, arcs.heads.take(legs >> 1), costs.take(legs), legs)
+        return Metric(self.ranks, self.parents, *entries, arcs.tails, halves, self.link_heads)
 
 
 @margem.compiled(borrows=True)
@@ -148,3 +157,34 @@ def _customize(
                     costs[up], halves[up, 0], halves[up, 1] = upwards, 2 * near + 1, 2 * far
                 if downwards < costs[down]:
                     costs[down], halves[down, 0], halves[down, 1] = downwards, 2 * far + 1, 2 * near
+
+
+@margem.compiled(borrows=True)
+def _perfect(starts: Any, heads: Any, costs: Floats) -> None:
+    """Lower each leg's cost to that of the best path through any nodes, from the top down."""
+    for node in range(len(starts) - 2, -1, -1):
+        end = starts[node + 1]
+        for near in range(starts[node], end):
+            arc = starts[uint64(heads[uint64(near)])]
+            rise, fall = costs[uint64(2 * near)], costs[uint64(2 * near + 1)]
+            for far in range(near + 1, end):
+                while heads[uint64(arc)] != heads[uint64(far)]:
+                    arc += 1
+                up, down = costs[uint64(2 * arc)], costs[uint64(2 * arc + 1)]
+                far_rise, far_fall = costs[uint64(2 * far)], costs[uint64(2 * far + 1)]
+                costs[uint64(2 * far)] = min(far_rise, rise + up)
+                costs[uint64(2 * far + 1)] = min(far_fall, down + fall)
+                rise, fall = min(rise, far_rise + down), min(fall, up + far_fall)
+                arc += 1
+            costs[uint64(2 * near)], costs[uint64(2 * near + 1)] = rise, fall
+
+
+@margem.compiled(borrows=True)
+def _keep(arc_starts: Any, costs: Floats, least: Floats, starts: Any, legs: Any) -> None:
+    """List the legs that are best paths, by node and direction."""
+    count = 0
+    for run in range(len(starts) - 1):
+        for arc in range(arc_starts[run >> 1], arc_starts[(run >> 1) + 1]):
+            legs[uint64(count)] = leg = 2 * arc + (run & 1)
+            count += (costs[uint64(leg)] == least[uint64(leg)]) & (costs[uint64(leg)] < np.inf)
+        starts[run + 1] = count

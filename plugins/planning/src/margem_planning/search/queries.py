@@ -60,25 +60,30 @@ class Workspace(NamedTuple):
     """Nodes x 2: the cost from the sources and to the targets. They are inf between searches."""
     parents: Any
     """Nodes x 2: the link that set each label, or -1 - k if terminal k did."""
+    marks: Any
+    """Flags for each node. They are 0 between searches."""
     prices: Floats
-    reached: Any
-    """A list of nodes or legs that a search has yet to deal with."""
-    places: Any
-    """Where in `links` the path enters each node, if it does."""
-    heaps: Floats
+    """The price of each node that a search has reached."""
+    lists: Any
+    """Rows for a search's lists of nodes."""
+    steps: Any
+    """Rows for the links that a search is following, and the nodes at their two ends."""
+    offers: Floats
+    """The label that each of those links offers."""
     links: Any
     """The links of the paths that one call found, end to end."""
 
     @staticmethod
-    def of_size(nodes: int, entries: int) -> Workspace:
-        """Make one for a graph whose searches queue at most `entries` labels in each direction."""
+    def of_size(nodes: int, links: int) -> Workspace:
+        """Make one for a graph. Most of its memory is never touched."""
         return Workspace(
             np.full((nodes, 2), np.inf),
             np.empty((nodes, 2), np.int32),
+            np.zeros(nodes, np.uint8),
             np.empty(nodes),
-            np.empty(2 * nodes, np.int32),
-            np.zeros(nodes, np.int32),
-            np.empty((2, entries, 2)),
+            np.zeros((4, 2 * nodes + 1), np.int32),
+            np.empty((4, links + nodes + 4), np.int32),
+            np.empty(links),
             np.empty(nodes + LINKS_PER_CALL, np.int32),
         )
 
