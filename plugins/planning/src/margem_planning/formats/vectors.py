@@ -1,8 +1,9 @@
 """Read one layer of a vector file: GeoPackage, shapefile, FlatGeobuf, GeoJSON or GeoParquet."""
 
+import contextlib
 import json
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -55,16 +56,38 @@ def is_geoparquet(path: Path) -> bool:
     return files.suffix(path) in _PARQUET and _geo_metadata(path) is not None
 
 
-def read_layer(path: Path, kinds: Collection[str] = ("line",), layer: str | None = None) -> Layer:
+def field_names(path: Path) -> list[str]:
+    """Return the names of the fields of all of a file's layers."""
+    if files.suffix(path) in _PARQUET:
+        with _reading_parquet(path) as scan:
+            return scan.collect_schema().names()
+    with _reading_with_gdal(path) as (pyogrio, source):
+        layers = [pyogrio.read_info(source, layer=name) for name, _ in pyogrio.list_layers(source)]
+    return list(dict.fromkeys(name for about in layers for name in about["fields"]))
+
+
+def read_plain_parquet(path: Path) -> Table:
+    """Read a Parquet file that has no geometry as a table of text."""
+    frame = _parquet_frame(path)
+    if not frame.height:
+        raise InputError(f"{path} has no rows of data")
+    cells = pl.DataFrame([_as_text(column) for column in _plain_columns(frame)])
+    return Features(str(path), cells, np.arange(frame.height) + 1, ",", True)
+
+
+def read_layer(
+    path: Path, kinds: Collection[str] = ("line",), layer: str | None = None, option: str = "layer"
+) -> Layer:
     """Read the features whose geometry is of one of the `kinds`, "point" or "line".
 
     Of a file with several layers, this reads the only one of those kinds, or else the one named.
+    `option` is the setting by which the user names it.
     """
     shapely = margem.require("shapely", "geo")
     if files.suffix(path) in _PARQUET:
         name, columns, wkb, crs = _read_parquet(path)
     else:
-        name, columns, wkb, crs = _read_with_gdal(path, kinds, layer)
+        name, columns, wkb, crs = _read_with_gdal(path, kinds, layer, option)
     with np.errstate(invalid="ignore"):
         geometry = shapely.from_wkb(wkb, on_invalid="ignore")
     type_ids = [type_id for kind in kinds for type_id in _TYPE_IDS[kind]]
@@ -80,17 +103,28 @@ type _Contents = tuple[str, list[pl.Series], np.ndarray, str | None]
 """A layer's name, its fields, each feature's geometry as WKB, and its coordinate system."""
 
 
-def _read_with_gdal(path: Path, kinds: Collection[str], wanted: str | None) -> _Contents:
+@contextlib.contextmanager
+def _reading_with_gdal(path: Path) -> Iterator[tuple[Any, str | bytes]]:
+    """Yield pyogrio and what to give it for this file, and explain its failures."""
     pyogrio = margem.require("pyogrio", "geo")
-    source = _local_source(path)
     try:
         with warnings.catch_warnings(action="ignore"):  # GDAL remarks on what it can still read.
-            name = _choose_layer(path, dict(pyogrio.list_layers(source).tolist()), kinds, wanted)
-            about, _, wkb, values = pyogrio.raw.read(
-                source, layer=name, force_2d=True, datetime_as_string=True
-            )
+            yield pyogrio, _local_source(path)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read ({error}); export it again") from error
+
+
+def _read_with_gdal(
+    path: Path, kinds: Collection[str], wanted: str | None, option: str
+) -> _Contents:
+    with _reading_with_gdal(path) as (pyogrio, source):
+        types = dict(pyogrio.list_layers(source).tolist())
+        name = _choose_layer(path, types, kinds, wanted, option)
+        about, _, wkb, values = pyogrio.raw.read(
+            source, layer=name, force_2d=True, datetime_as_string=True
+        )
+    if wkb is None:
+        raise InputError(f"the layer {name} of {path} has no geometry")
     columns = [
         _series(field, array, dtype)
         for field, array, dtype in zip(about["fields"], values, about["dtypes"], strict=True)
@@ -137,7 +171,11 @@ def _checked_geojson(path: Path) -> bytes:
 
 
 def _choose_layer(
-    path: Path, types: Mapping[str, str | None], kinds: Collection[str], wanted: str | None
+    path: Path,
+    types: Mapping[str, str | None],
+    kinds: Collection[str],
+    wanted: str | None,
+    option: str,
 ) -> str:
     if len(types) == 1:
         return next(iter(types))
@@ -151,16 +189,40 @@ def _choose_layer(
         raise InputError(f"{path} has no layer of {' or '.join(f'{kind}s' for kind in kinds)}")
     if len(names) > 1:
         raise InputError(
-            f"{path} has the layers {', '.join(names)}; choose one, as in --set layer={names[0]}"
+            f"{path} has the layers {', '.join(names)}; choose one, as in --set {option}={names[0]}"
         )
     return names[0]
 
 
-def _geo_metadata(path: Path) -> Any:
+@contextlib.contextmanager
+def _reading_parquet(path: Path) -> Iterator[pl.LazyFrame]:
     try:
-        return json.loads(pl.read_parquet_metadata(path.absolute()).get("geo", "null"))
+        yield pl.scan_parquet(path.absolute(), glob=False)
     except (pl.exceptions.PolarsError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is not whole Parquet ({error}); export it again") from error
+
+
+def _geo_metadata(path: Path) -> Any:
+    with _reading_parquet(path), open(path, "rb") as stream:
+        return json.loads(pl.read_parquet_metadata(stream).get("geo", "null"))
+
+
+def _parquet_frame(path: Path) -> pl.DataFrame:
+    with _reading_parquet(path) as scan:
+        count = scan.select(pl.len()).collect().item()
+        limits.check(count, limits.EDGES, f"rows in {path}", "Split the file.")
+        return scan.collect()
+
+
+def _plain_columns(frame: pl.DataFrame) -> list[pl.Series]:
+    """Return the columns that a table could hold, without the index that pandas adds."""
+    return [
+        column
+        for column in frame
+        if column.dtype not in (pl.Struct, pl.Binary)
+        and not isinstance(column.dtype, pl.BaseExtension)
+        and not column.name.startswith("__index_level")
+    ]
 
 
 def _read_parquet(path: Path) -> _Contents:
@@ -176,25 +238,16 @@ def _read_parquet(path: Path) -> _Contents:
         ) from error
     if encoding != "WKB":
         raise InputError(f"{path} holds its geometry as {encoding}; save it with the encoding WKB")
-    try:
-        scan = pl.scan_parquet(path.absolute(), glob=False)
-        count = scan.select(pl.len()).collect().item()
-        limits.check(count, limits.EDGES, f"features in {path}", "Cut out an area.")
-        frame = scan.collect()
-        shapes = frame[column]
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path} is not whole Parquet ({error}); export it again") from error
+    frame = _parquet_frame(path)
+    if column not in frame.columns:
+        raise InputError(f"{path} lacks its geometry column {column!r}; export it again")
+    shapes = frame[column]
     if isinstance(shapes.dtype, pl.BaseExtension):
         shapes = shapes.ext.storage()
     crs = about.get("crs", places.DEGREES)
     if isinstance(crs, dict):
         crs = places.system(json.dumps(crs)).to_wkt()
-    columns = [
-        field
-        for field in frame.drop(geo["columns"], strict=False)
-        if field.dtype not in (pl.Struct, pl.Binary) and not field.name.startswith("__index_level")
-    ]
-    return path.stem, columns, shapes.to_numpy(), _tidy_crs(crs, path)
+    return path.stem, _plain_columns(frame), shapes.to_numpy(), _tidy_crs(crs, path)
 
 
 def _tidy_crs(crs: str | None, path: Path) -> str | None:

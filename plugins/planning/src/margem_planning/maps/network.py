@@ -144,17 +144,6 @@ class Network(Edges):
             return None
         return Polylines(self.plane.metres(self.geometry.points, self.crs), self.geometry.starts)
 
-    @cached_property
-    def turns_and_ends(self) -> tuple[Links, Any]:
-        """The turns, then links from each node to its edges, then from each edge to its end.
-
-        The states are the edges, the nodes as starts, and the nodes as goals.
-        """
-        edges, nodes, rows = self.n_sites, len(self.nodes), np.arange(self.n_sites)
-        tails = np.concatenate([self.turns.tails, edges + self.tails, rows])
-        heads = np.concatenate([self.turns.heads, rows, edges + nodes + self.heads])
-        return Links.of_pairs(tails, heads, edges + 2 * nodes)
-
     def parts(self, output: Any) -> Sparse:
         """Return a route's edges, how often it makes each kind of turn, and its single turns."""
         route = np.ascontiguousarray(output)
@@ -188,7 +177,7 @@ class Network(Edges):
         return route.item(0), route.item(-1)
 
     def _node_states(self, first: int, last: int) -> tuple[int, int]:
-        """Number a start node and a goal node as `turns_and_ends` does."""
+        """Number the states of a search: the edges, the nodes as starts, the nodes as goals."""
         return self.n_sites + first, self.n_sites + len(self.nodes) + last
 
     def numbered(self, places: Any) -> Ints:

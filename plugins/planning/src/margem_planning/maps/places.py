@@ -20,43 +20,9 @@ DEGREES = "EPSG:4326"
 
 @attrs.frozen
 class Place:
-    """The `geo` of a grid or network that was read from files."""
+    """The `geo` of a network that was read from files."""
 
     crs: str | None
-    """An EPSG code or WKT; None if the file has coordinates but does not say which."""
-    transform: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-    """(a, b, c, d, e, f): a cell's corner is at x = a·column + b·row + c, y = d·column + ..."""
-
-    def coordinates(self, cells: Any) -> Floats:
-        """Return (x, y) of the centre of each (row, column)."""
-        affine = np.reshape(self.transform, (2, 3))
-        return (np.asarray(cells)[:, ::-1] + 0.5) @ affine[:, :2].T + affine[:, 2]
-
-    def cells(self, points: Floats) -> Floats:
-        """Return the (row, column) that holds each (x, y); it may be off the map or NaN."""
-        affine = np.reshape(self.transform, (2, 3))
-        with np.errstate(all="ignore"):
-            exact = (points - affine[:, 2]) @ np.linalg.inv(affine[:, :2]).T
-            return np.floor(exact.round(9))[:, ::-1]
-
-    def spacing(self, height: int, width: int) -> tuple[float, Any]:
-        """Return a cell's height and width in metres; the width is per row where it varies."""
-        a, b, _, d, e, _ = self.transform
-        nominal = np.hypot([b, a], [e, d])
-        if self.crs is None:
-            return nominal[0], nominal[1]
-        middle = np.column_stack([np.arange(height), np.full(height, (width - 1) / 2)])
-        tall, wide = (self._across(middle, half) for half in ([0.5, 0], [0, 0.5]))
-        if (known := system(self.crs)).is_projected:
-            nominal *= known.axis_info[0].unit_conversion_factor
-            # Most projections are true to scale. Web Mercator is far from it.
-            if np.allclose([tall.mean(), wide.mean()], nominal, rtol=0.01):
-                return nominal[0], nominal[1]
-        # Widths that hardly differ would only send routes to the narrowest rows, by doglegs.
-        return tall.mean(), wide if np.ptp(wide) > 0.01 * wide.mean() else wide.mean()
-
-    def _across(self, cells: Floats, half: list[float]) -> Floats:
-        return distances(self.coordinates(cells - half), self.coordinates(cells + half), self.crs)
 
 
 @attrs.frozen
@@ -139,6 +105,13 @@ def crs_named(name: str, path: object) -> str:
     raise InputError(f"{path} has the unknown coordinate system {name[:60]!r}; give an EPSG code")
 
 
+def title(crs: str) -> str:
+    """Return a short name for a coordinate system, to show to the user."""
+    if crs == DEGREES:
+        return "degrees"
+    return crs if len(crs) < 20 else f"the system {system(crs).name!r}"
+
+
 @functools.lru_cache(32)
 def system(crs: str) -> Any:
     """Return the `pyproj.CRS` of this name."""
@@ -159,14 +132,3 @@ def _transformer(source: str, target: str) -> Any:
             f"coordinates in {system(source).name!r} cannot be converted to "
             f"{system(target).name!r}; save the file in a system that has an EPSG code"
         ) from error
-
-
-def rasterio_crs(crs: str) -> Any:
-    rasterio = margem.require("rasterio", "geo")
-    try:
-        with rasterio.Env():
-            if crs.startswith("EPSG:"):
-                return rasterio.CRS.from_epsg(int(crs[5:]))
-            return (rasterio.CRS.from_proj4 if crs[0] == "+" else rasterio.CRS.from_wkt)(crs)
-    except rasterio.errors.CRSError as error:
-        raise InputError(f"unknown coordinate system {crs[:60]!r}; give an EPSG code") from error

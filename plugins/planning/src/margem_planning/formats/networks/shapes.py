@@ -1,106 +1,136 @@
-"""The shapes of a network's edges, from WKT or from the coordinates of its nodes."""
+"""The lines of a network's edges: from its nodes' coordinates, from WKT, or from a layer."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import attrs
 import numpy as np
 import polars as pl
 
-from margem import Floats, Ints
+import margem
+from margem import Floats, Ints, limits
 from margem.tables import Table
-from margem_planning.maps.places import offsets
+from margem_planning.formats.networks import columns
+from margem_planning.maps import places
+from margem_planning.maps.polylines import Polylines, starts_of
 
-LONGITUDE, LATITUDE = ("lon", "longitude", "lng", "long"), ("lat", "latitude")
-EAST, NORTH = ("x", "x coord", "easting"), ("y", "y coord", "northing")
-NODE = ("node", "node id", "osmid", "id")
-
-
-@attrs.frozen(eq=False)
-class Polylines(Sequence[Floats]):
-    """A line of at least two (x, y) points for each edge, all in one array."""
-
-    points: Floats
-    starts: Ints
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    def __getitem__(self, edge: Any) -> Any:
-        return self.points[self.starts[edge] : self.starts[edge + 1]]
-
-    def reversed_where(self, edges: np.ndarray) -> Polylines:
-        counts, order = np.diff(self.starts), np.arange(len(self.points))
-        mirrored = np.repeat(self.starts[:-1] + self.starts[1:] - 1, counts) - order
-        order = np.where(np.repeat(edges, counts), mirrored, order)
-        return Polylines(self.points[order], self.starts)
-
-    def lengths(self, crs: str | None) -> Floats:
-        steps = np.append(np.hypot(*offsets(self.points[:-1], self.points[1:], crs).T), 0)
-        steps[self.starts[1:] - 1] = 0
-        return np.add.reduceat(steps, self.starts[:-1])
-
-    def bearings(self, crs: str | None) -> Floats:
-        """Return each line's heading at its start and at its end."""
-        steps = np.column_stack([self.starts[:-1], self.starts[1:] - 2])
-        east, north = np.moveaxis(offsets(self.points[steps], self.points[steps + 1], crs), 2, 0)
-        return np.where((east == 0) & (north == 0), np.nan, np.degrees(np.arctan2(east, north)))
+_MOST_PARTS = 1000
 
 
-def tidy(ids: pl.Series) -> pl.Series:
-    """Undo a data frame's habit of saving the id 7 as 7.0."""
-    return ids.str.replace(r"^(-?\d+)\.0+$", "$1") if ids.str.ends_with(".0").any() else ids
-
-
-def positions(ids: pl.Series, known: Any) -> Ints:
-    """Return where each id, as text, stands among the distinct known ids, or -1."""
-    names = known if isinstance(known, pl.Series) else pl.Series(known.tolist())
-    numbers = pl.int_range(len(names), eager=True)
-    found = tidy(ids).replace_strict(names.cast(pl.String), numbers, default=-1)
-    return found.cast(pl.Int64).to_numpy()
-
-
-def node_points(nodes: Table, edges: Table, ends: Sequence[str], prefer_xy: bool) -> Floats:
-    """Return the coordinates of both ends of each edge, as edges x 2 x 2."""
-    x, y = (*LONGITUDE, *EAST[::-1]), (*LATITUDE, *NORTH[::-1])
-    columns = [nodes.need(*(names[::-1] if prefer_xy else names)) for names in (x, y)]
-    points = np.column_stack([nodes.numbers(name) for name in columns])
-    ids = tidy(nodes.text(nodes.need(*NODE)))
+def node_points(
+    nodes: Table, edges: Table, ends: Sequence[pl.Series], prefer_xy: bool
+) -> tuple[Floats, bool]:
+    """Return where each edge's nodes are, as edges x 2 x 2, and whether that is lon and lat."""
+    degrees, plane = (columns.LONGITUDE, columns.LATITUDE), (columns.EAST, columns.NORTH)
+    forms = (plane, degrees) if prefer_xy else (degrees, plane)
+    form = max(forms, key=lambda axes: sum(nodes.find(*names) is not None for names in axes))
+    points = np.column_stack([nodes.numbers(nodes.need(*names)) for names in form])
+    ids = columns.tidy(nodes.text(nodes.need(*columns.NODE)))
     if not (first := ids.is_first_distinct()).all():
         nodes.refuse(row := (~first).arg_true()[0], f"node {ids[row]} is listed twice; keep one")
-    rows = np.column_stack([positions(edges.text(end), ids) for end in ends])
+    rows = np.column_stack([columns.positions(end, ids) for end in ends])
     for row, side in np.argwhere(rows < 0)[:1].tolist():
-        edges.refuse(row, f"node {edges.frame[ends[side]][row]} is not in {nodes.path}; add it")
-    return points[rows]
+        edges.refuse(row, f"node {ends[side][row]} is not in {nodes.path}; add it")
+    return points[rows], form is degrees
 
 
-def polylines(edges: Table, column: str | None, ends: Floats | None) -> Polylines | None:
-    """Read WKT lines. An edge without one runs straight between its `ends`."""
-    if column is None:
-        if ends is None:
-            return None
-        return Polylines(ends.reshape(-1, 2), np.arange(len(ends) + 1) * 2)
-    text = edges.text(column, missing=ends is not None)
-    if ends is not None:
-        straight = pl.DataFrame(ends.reshape(-1, 4), list("abcd"), orient="row")
-        text = text.fill_null(straight.select(pl.format("{} {},{} {}", *"abcd")).to_series())
-    pairs = text.str.replace_all(r"^[^(]*\(|[()]", "").str.split(",")
-    starts = np.append(0, pairs.list.len().to_numpy().cumsum(dtype=np.int64))
-    parts = pairs.explode().str.extract_groups(r"^\s*(\S+)\s+(\S+)").struct.unnest()
-    points = parts.cast(pl.Float64, strict=False).to_numpy().astype(float)
-    bad = (np.diff(starts) < 2) | ~np.logical_and.reduceat(np.isfinite(points).all(1), starts[:-1])
-    if bad.any():
-        edges.refuse(int(bad.argmax()), f"{column} is not like LINESTRING (x y, x y); mend it")
-    if ends is None:
-        return Polylines(points, starts)
-    # A two-way edge has one line, which may run against it.
-    gaps = np.linalg.norm(ends - points[starts[:-1], None], axis=2)
-    return Polylines(points, starts).reversed_where(gaps[:, 0] > gaps[:, 1])
+def from_wkt(edges: Table, column: str, may_be_empty: bool) -> tuple[np.ndarray, str | None]:
+    """Return a column's shapely lines, and the system that PostGIS's `SRID=4326;` names."""
+    shapely = margem.require("shapely", "geo")
+    text = edges.text(column, missing=may_be_empty)
+    codes = text.str.extract(r"^SRID=(\d+);").drop_nulls()
+    if len(others := codes.unique(maintain_order=True)) > 1:
+        row = text.str.starts_with(f"SRID={others[1]};").arg_true()[0]
+        edges.refuse(row, f"{column} changes its SRID; save all lines in one coordinate system")
+    # Only lines reach the parser, so it never descends into collections within collections.
+    text = text.str.replace(r"^SRID=\d+;\s*", "")
+    is_line = text.str.contains(r"(?i)^(multi)?linestring").fill_null(False).to_numpy()
+    with np.errstate(all="ignore"):
+        lines = shapely.from_wkt(np.where(is_line, text.to_numpy(), None), on_invalid="ignore")
+    bad = shapely.is_missing(lines) & text.is_not_null().to_numpy()
+    lines[empty := shapely.is_empty(lines)] = None
+    for row in np.flatnonzero(bad | (empty & (not may_be_empty)))[:1].tolist():
+        edges.refuse(row, f"{column} is not like LINESTRING (x y, x y); mend it")
+    return lines, f"EPSG:{codes[0]}" if len(codes) and int(codes[0]) else None
 
 
-def between(tails: Ints, heads: Ints, lengths: Floats, starts: Ints, ends: Ints) -> Ints:
-    """Return the shortest of the edges from each start to its end, by node number, or -1."""
-    pairs, wanted = (a.astype(np.int64) << 32 | b for a, b in ((tails, heads), (starts, ends)))
-    order = np.lexsort([lengths, pairs])
-    rows = order[np.searchsorted(pairs[order], wanted).clip(max=len(order) - 1)]
-    return np.where(pairs[rows] == wanted, rows, -1)
+def parts_of(geometry: np.ndarray, table: Table) -> tuple[Polylines, Ints]:
+    """Return every part of some shapely lines, and the row that each belongs to."""
+    shapely = margem.require("shapely", "geo")
+    parts, rows = shapely.get_parts(geometry, return_index=True)
+    counts = shapely.get_num_coordinates(parts)
+    lines = Polylines(shapely.get_coordinates(parts), starts_of(counts[counts > 0]))
+    rows = rows[counts > 0]
+    for point in np.flatnonzero(~np.isfinite(lines.points).all(axis=1))[:1]:
+        table.refuse(rows[lines.owners[point]], "a coordinate of the line is not a number; mend it")
+    return lines, rows
+
+
+def whole_lines(geometry: np.ndarray, table: Table, ends: Floats | None) -> Polylines:
+    """Return one line for each row. A row without any runs straight between its `ends`."""
+    shapely = margem.require("shapely", "geo")
+    geometry = geometry.copy()
+    if ends is not None and (missing := shapely.is_missing(geometry)).any():
+        geometry[missing] = shapely.linestrings(ends[missing])
+    for row in np.flatnonzero(shapely.get_num_geometries(geometry) > 1):
+        parts = parts_of(geometry[[row]], table)[0]
+        what = f"parts in one line of {table.path}"
+        limits.check(len(parts), _MOST_PARTS, what, "Give each street a row of its own.")
+        geometry[row] = shapely.linestrings(_chained(parts))
+    return parts_of(geometry, table)[0]
+
+
+def _chained(parts: Polylines) -> Floats:
+    """Join parts in any order into one line, by adding the nearest at either end of the first."""
+    chain, ends = [parts[0]], parts.ends
+    ends[0] = np.inf
+    for _ in range(len(parts) - 1):
+        tips = np.array([chain[-1][-1], chain[0][0]])
+        gaps = np.linalg.norm(ends - tips[:, None, None], axis=-1)
+        at_front, part, side = np.unravel_index(gaps.argmin(), gaps.shape)
+        chain.insert(0 if at_front else len(chain), parts[part][:: 1 if side == at_front else -1])
+        ends[part] = np.inf
+    return np.concatenate(chain)
+
+
+def oriented(lines: Polylines, ends: Sequence[pl.Series], points: Floats | None) -> Polylines:
+    """Reverse each line that was drawn from its edge's head to its tail.
+
+    Without the nodes' `points`, a node is taken to be where most of its lines end.
+    """
+    tips = lines.ends
+    if points is not None:
+        fit = -np.linalg.norm(points[:, :, None] - tips[:, None], axis=-1).transpose(1, 2, 0)
+    else:
+        pairs = pl.concat(
+            pl.DataFrame({"node": nodes, "x": tips[:, tip, 0], "y": tips[:, tip, 1]})
+            for nodes in ends
+            for tip in (0, 1)
+        )
+        fit = pairs.select(pl.len().over("node", "x", "y")).to_numpy().reshape(2, 2, -1)
+    return lines.take(np.arange(len(lines)), fit[0, 1] + fit[1, 0] > fit[0, 0] + fit[1, 1])
+
+
+def look_like_degrees(lines: Polylines, lengths: Floats | None) -> bool:
+    """Say whether coordinates are in the range of degrees, and far too close to be metres."""
+    if (np.abs(lines.points) > (180, 90)).any():
+        return False
+    flat = lines.measure(None)[0]
+    return bool(np.median(flat) < 0.05 if lengths is None else lengths.sum() > 20 * flat.sum())
+
+
+def check_on_earth(lines: Polylines, crs: str | None, table: Table, rows: Ints) -> None:
+    """Refuse coordinates that cannot be in the system `crs`. Line i is from the row `rows[i]`."""
+    if crs is None:
+        return
+    inside = np.abs(places.convert(lines.points, crs, places.DEGREES)) <= (360, 90)
+    for point in np.flatnonzero(~inside.all(axis=1))[:1]:
+        x, y = lines.points[point]
+        table.refuse(
+            rows[lines.owners[point]],
+            f"({x:g}, {y:g}) is not a place in {places.title(crs)}; give longitude before "
+            "latitude, or save the file with its true coordinate system",
+        )
+
+
+# The former homes of these names, until their users have moved.
+EAST, NORTH, LONGITUDE, LATITUDE = columns.EAST, columns.NORTH, columns.LONGITUDE, columns.LATITUDE
+NODE, positions, tidy, between = columns.NODE, columns.positions, columns.tidy, columns.between
