@@ -1,6 +1,6 @@
 """What OpenStreetMap's tags mean for each mode: who may pass, which way, and how fast.
 
-The rules follow the OpenStreetMap wiki's defaults. docs/networks.md lists them.
+docs/networks.md lists the rules, and where they differ from those of OSRM's profiles.
 """
 
 import math
@@ -23,10 +23,11 @@ _LOCAL = {"destination", "customers"}
 _ONE_WAY = {"yes": "forward", "true": "forward", "1": "forward", "-1": "backward"}
 _ONE_WAY |= {"reverse": "backward"}
 _UNBUILT = {"construction", "proposed", "abandoned", "razed", "disused", "planned"}
-_STREETS = {"unclassified", "residential", "living_street", "service", "road"} | {
-    kind + link for kind in ("trunk", "primary", "secondary", "tertiary") for link in ("", "_link")
+_STREETS = {"unclassified", "residential", "living_street", "service", "path", "track"} | {
+    kind + link for kind in ("primary", "secondary", "tertiary") for link in ("", "_link")
 }
-_FOOTWAYS = {"footway", "pedestrian", "steps", "platform", "corridor", "elevator", "pier"}
+"""The ways that cyclists and walkers may use unless a tag says otherwise."""
+_FOOTWAYS = {"footway", "pedestrian", "steps", "pier"}
 _SURFACES = dict.fromkeys(["sett", "cobblestone", "unhewn_cobblestone"], "cobbles")
 _SURFACES |= dict.fromkeys(
     "unpaved compacted fine_gravel gravel pebblestone ground dirt earth grass grass_paver mud "  # noqa: SIM905
@@ -79,7 +80,7 @@ class Profile:
 
     def is_invited(self, tags: Tags) -> bool:
         """Say whether a way's tags name this very mode as allowed, whatever kind of way it is."""
-        return any(tags.get(name) in _OPEN | _LOCAL for name in self.vehicles if name != "vehicle")
+        return any(tags.get(name) in _OPEN for name in self.vehicles if name != "vehicle")
 
     def one_way(self, tags: Tags) -> str | None:
         """Return the only direction allowed, "neither", or None if both are."""
@@ -176,7 +177,7 @@ class Car(Profile):
 class Bike(Profile):
     vehicles = ("bicycle", "vehicle")
 
-    RIDDEN: ClassVar = _STREETS - {"trunk", "trunk_link", "road"} | {"cycleway", "path", "track"}
+    RIDDEN: ClassVar = _STREETS | {"cycleway"}
     CYCLEWAYS: ClassVar = {"track": "track", "lane": "lane", "share_busway": "lane"}
 
     def one_way(self, tags: Tags) -> str | None:
@@ -209,7 +210,7 @@ class Foot(Profile):
     vehicles = ("foot",)
     obeys_restrictions = False
 
-    WALKED: ClassVar = _STREETS - {"trunk", "trunk_link", "road"} | _FOOTWAYS | {"path", "track"}
+    WALKED: ClassVar = _STREETS | _FOOTWAYS | {"platform"}
 
     def one_way(self, tags: Tags) -> str | None:
         if tags.get("conveying") in ("forward", "backward") and tags.get("oneway") != "no":

@@ -111,9 +111,8 @@ def _open_turns(streets: restrictions.Streets, barriers: np.ndarray, profile: Pr
     back = streets.reverse[before] == after
     allowed = back | ~barriers[before]
     if not profile.turns_back_anywhere:
-        # A car turns back at a barrier, or where no other two-way street would take it on.
-        two_way = np.bincount(heads[streets.reverse >= 0], minlength=len(nodes))
-        allowed &= ~back | (barriers | (two_way[heads] == 1))[before]
+        is_dead_end = np.bincount(before[allowed & ~back], minlength=len(tails)) == 0
+        allowed &= ~back | is_dead_end[before]
     return np.column_stack([before, after])[allowed]
 
 
