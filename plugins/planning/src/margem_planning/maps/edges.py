@@ -17,7 +17,7 @@ class Edges:
     """Directed edges, each from node `u` to node `v`, with a `cost` of either sign.
 
     Nodes and edge `ids` are any hashable values; ids default to row numbers. Edges may be
-    parallel. `nodes` lists the distinct nodes, and `tails` and `heads` index it. `named` says
+    parallel. `nodes` lists the distinct nodes, and `tails` and `heads` index it. `has_ids` says
     whether ids were given, and so stay with their edges when the rows are put in another order.
     """
 
@@ -28,7 +28,7 @@ class Edges:
             raise margem.InputError("a network needs at least one edge, and one number for each")
         limits.check(count, limits.EDGES, "edges in the network", "Cut out the area that you need.")
         self.u, self.v = _names(u, "u", count), _names(v, "v", count)
-        self.named = ids is not None
+        self.has_ids = ids is not None
         self.ids = np.arange(count) if ids is None else _names(ids, "ids", count)
         try:
             self.nodes, self.tails, self.heads = _numbered(self.u, self.v)
