@@ -21,9 +21,10 @@ def always_hierarchy(monkeypatch):
 
 
 def tangle(random, nodes=5, edges=10):
-    """Make a network with loops and parallel edges."""
+    """Make a network with loops, parallel edges and forbidden turns."""
     u, v = random.integers(nodes, size=(2, edges))
-    return Network(u, v, np.ones(edges), bearing=random.uniform(0, 360, edges))
+    turns = np.argwhere((v[:, None] == u) & (random.random((edges, edges)) < 0.85))
+    return Network(u, v, np.ones(edges), bearing=random.uniform(0, 360, edges), turns=turns)
 
 
 def part_costs(random, network):

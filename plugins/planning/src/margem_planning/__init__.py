@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from margem_planning.errors import NoPathError as NoPathError
     from margem_planning.explain.uncertainty import corridor as corridor
     from margem_planning.explain.uncertainty import cost_intervals as cost_intervals
+    from margem_planning.many_paths import Paths as Paths
+    from margem_planning.many_paths import Router as Router
+    from margem_planning.many_paths import cost_matrix as cost_matrix
+    from margem_planning.many_paths import shortest_paths as shortest_paths
     from margem_planning.maps.edges import Edges as Edges
     from margem_planning.maps.grid import Grid as Grid
     from margem_planning.maps.network import Network as Network
@@ -30,6 +34,7 @@ else:
             "maps.grid": "Grid",
             "maps.network": "Network",
             "paths": "Path cost_to_go k_shortest_paths shortest_path",
+            "many_paths": "Paths Router cost_matrix shortest_paths",
             "surfaces": "cost_surface",
             "maps.trip": "Trip",
             "explain.uncertainty": "corridor cost_intervals",

@@ -5,8 +5,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 import margem
 from margem import Floats, Ints
 from margem_planning.errors import NoPathError
@@ -14,12 +12,12 @@ from margem_planning.maps.trip import Trip
 from margem_planning.search import bellman
 from margem_planning.search.lattice import Lattice
 from margem_planning.search.priced_maps import PricedNetwork, priced
-from margem_planning.search.ranking import Route, ranked
+from margem_planning.search.ranking import NO_ROUTE, Route, ranked
 from margem_planning.search.spaces import Space
 from margem_planning.search.tree import Tree
 from margem_planning.search.trips import TripEnds, routes_on
 
-_NO_NODES, _ONE_THREAD = np.empty(0, np.int64), margem.Threads(1)
+_ONE_THREAD = margem.Threads(1)
 
 
 class Planner(margem.Oracle):
@@ -83,22 +81,37 @@ class Planner(margem.Oracle):
         self, trips: Sequence[Trip], costs: Floats, threads: margem.Threads | None = None
     ) -> list[Ints]:
         """Return the best route of each trip on one map, or an empty one if it has none."""
-        area, routes = priced(trips[0].map, costs, self.signed), dict[int, Ints]()
+        area, threads = priced(trips[0].map, costs, self.signed), threads or _ONE_THREAD
+
+        def routes(group: Sequence[Trip]) -> list[Ints]:
+            spaces, sources, targets = zip(*map(area.space, group), strict=True)
+            found = self.between(spaces[0], sources, targets, threads)
+            return [area.route(trip, path.nodes) for trip, path in zip(group, found, strict=True)]
+
+        groups = [trips] if area.one_space else [[trip] for trip in trips]
+        return [route for group in threads.each(routes, groups) for route in group]
+
+    def between(
+        self, space: Space, sources: Sequence[int], targets: Sequence[int], threads: margem.Threads
+    ) -> list[Route]:
+        """Return the best path for each pair of nodes. Pairs with one source may share a search."""
+        origins: dict[int, list[int]] = {}
+        for place, source in enumerate(sources):
+            origins.setdefault(source, []).append(place)
+        groups: list[list[int]] = []
+        for places in origins.values():
+            shared = len(places) == 1 or self.shares(space, len(places))
+            groups += [places] if shared else [[place] for place in places]
+        found = [NO_ROUTE] * len(sources)
 
         def search(places: list[int]) -> None:
-            ends = [area.space(trips[place]) for place in places]
-            space, source, _ = ends[0]
-            if len(places) > 1 and not self.shares(space, len(places)):
+            with self.tree(space, sources[places[0]], [targets[k] for k in places]) as tree:
                 for place in places:
-                    search([place])
-                return
-            with self.tree(space, source, [target for _, _, target in ends]) as tree:
-                for place, (_, _, target) in zip(places, ends, strict=True):
-                    nodes = tree.route(target)[0] if tree.cost(target) < math.inf else _NO_NODES
-                    routes[place] = area.route(trips[place], nodes)
+                    if (cost := tree.cost(targets[place])) < math.inf:
+                        found[place] = Route(*tree.route(targets[place]), cost)
 
-        (threads or _ONE_THREAD).each(search, area.origins(trips))
-        return [routes[place] for place in range(len(trips))]
+        threads.each(search, groups)
+        return found
 
 
 class Dijkstra(Planner):

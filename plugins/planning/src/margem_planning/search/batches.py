@@ -10,17 +10,18 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import margem
-from margem import Floats
+from margem import Floats, Ints
 from margem_planning.maps.links import Links
 from margem_planning.search import bidirectional, climbing
 from margem_planning.search.hierarchy import Hierarchy, Metric
 from margem_planning.search.prices import Prices, fill_steps
 from margem_planning.search.queries import Answers, Queries, Workspace
+from margem_planning.search.ranking import NO_ROUTE, Route
 
 # Work is counted in links that Dijkstra's algorithm looks at, about 20 ns each.
 _LEAST_WORK = 3_000_000
@@ -33,12 +34,18 @@ _TRIANGLE, _ARC = 0.1, 0.05
 _SAMPLE = 16
 
 
+class _Space(NamedTuple):
+    memory: Workspace
+    query: tuple[Queries, Answers]
+    """Room for a single query."""
+
+
 class _Preparation:
     """What depends on a graph alone. It is kept for as long as the graph lives."""
 
     def __init__(self, links: Links) -> None:
         self.arrays = bidirectional.arrays(links)
-        self.spaces: list[Workspace] = []
+        self.spaces: list[_Space] = []
         self.hierarchy: list[Hierarchy | None] = []
         """Empty until a hierarchy has been tried for."""
         self.lock = threading.Lock()
@@ -49,6 +56,9 @@ _preparations = weakref.WeakKeyDictionary[Links, _Preparation]()
 
 class PricedGraph:
     """A graph with costs of 0 or more, which must not change while it is in use."""
+
+    prepared = False
+    """Whether every query is to use the hierarchy, however few there are."""
 
     def __init__(self, links: Links, prices: Prices) -> None:
         self.links, self.prices = links, prices
@@ -76,6 +86,10 @@ class PricedGraph:
         """The hierarchy with these costs."""
         return self.hierarchy and self.hierarchy.customize(self.steps)
 
+    def prepare(self) -> None:
+        """Customize the hierarchy now and use it from here on, if the graph has one."""
+        self.prepared = self.metric is not None
+
     def repays_hierarchy(self, work: float, count: int, repeats: float = 1) -> bool:
         """Say whether `count` searches that add up to `work` are better done on the hierarchy.
 
@@ -95,49 +109,96 @@ class PricedGraph:
     ) -> tuple[Answers, Any]:
         """Return the answers, and the links of all their paths end to end."""
         size, answers = queries.size, Answers.empty(queries.size)
-        search = self.searcher(None)
-        most_work = size * len(self.links.heads)
-        if self.prices.shared and size > _SAMPLE and most_work > self._least_work(repeats):
-            sample = np.arange(_SAMPLE) * size // _SAMPLE
-            for query in sample.tolist():
-                self.run(search, queries, answers, (query, query + 1))
-            if self.repays_hierarchy(size * answers.work[sample].mean(), size, repeats):
-                search = self.searcher(self.metric)
+        search = self._search(self.prepared or self._proves_large(queries, answers, repeats))
+        run = partial(self._run, search, queries, answers)
         if threads is None or size < 2:
-            return answers, self.run(search, queries, answers, (0, size))
-        found = threads.each(partial(self.run, search, queries, answers), chunks(size, threads))
-        return answers, np.concatenate(found)
+            return answers, run((0, size))
+        return answers, np.concatenate(threads.each(run, _chunks(size, threads)))
 
-    def searcher(self, metric: Metric | None) -> Callable[..., int]:
-        """Return the compiled search on a customized hierarchy, or else Dijkstra's."""
-        if metric is None:
-            return partial(bidirectional.search, self._preparation.arrays, self.prices)
-        return partial(climbing.search, metric)
+    def path(self, source: int, target: int) -> Route:
+        """Answer one query, with little overhead. With no path, its cost is inf."""
+        space = self._borrow()
+        queries, answers = space.query
+        queries.nodes[0], queries.nodes[1] = source, target
+        self._search(self.prepared)(queries, 0, 1, space.memory, answers)
+        route = self.route(
+            source, space.memory.links[: answers.lengths.item(0)], answers.costs.item(0)
+        )
+        self._preparation.spaces.append(space)
+        return route
 
-    def run(
+    def route(self, source: int, links: Any, cost: float) -> Route:
+        """Add the nodes to the links of a path."""
+        if cost == math.inf:
+            return NO_ROUTE
+        rows = np.empty((2, len(links) + 1), np.int64)
+        _list_nodes(self.links.heads, source, links, rows)
+        return Route(rows[0], rows[1, 1:], cost)
+
+    def matrix(self, sources: Ints, targets: Ints, threads: margem.Threads) -> Floats:
+        """Return the cost from each source to each target, on the graph's hierarchy."""
+        assert self.metric is not None
+        costs, spaces, space = (
+            np.empty((len(sources), len(targets))),
+            self._preparation.spaces,
+            self._borrow(),
+        )
+        buckets = climbing.Buckets(self.metric, targets, space.memory)
+        spaces.append(space)
+
+        def fill(span: tuple[int, int]) -> None:
+            space, rows = self._borrow(), slice(*span)
+            buckets.fill(sources[rows], space.memory, costs[rows])
+            spaces.append(space)
+
+        threads.each(fill, _chunks(len(sources), threads))
+        return costs
+
+    def _proves_large(self, queries: Queries, answers: Answers, repeats: float) -> bool:
+        """Run a sample of the queries, and say whether the whole batch repays the hierarchy."""
+        size, most_work = queries.size, queries.size * len(self.links.heads)
+        if size <= _SAMPLE or most_work < self._least_work(repeats) or not self.prices.shared:
+            return False
+        sample = np.arange(_SAMPLE) * size // _SAMPLE
+        for query in sample.tolist():
+            self._run(self._search(False), queries, answers, (query, query + 1))
+        return self.repays_hierarchy(size * answers.work[sample].mean(), size, repeats)
+
+    def _search(self, on_hierarchy: bool) -> Callable[..., int]:
+        if on_hierarchy:
+            return partial(climbing.search, self.metric)
+        return partial(bidirectional.search, self._preparation.arrays, self.prices)
+
+    def _run(
         self, search: Callable[..., int], queries: Queries, answers: Answers, span: tuple[int, int]
     ) -> Any:
         """Answer a range of the queries on this thread, and return the links of their paths."""
-        (first, last), space = span, self.borrow()
-        found = [space.links[:0]]
+        (first, last), space = span, self._borrow()
+        found = [space.memory.links[:0]]
         while first < last:
-            done, first = first, search(queries, first, last, space, answers)
-            found.append(space.links[: answers.lengths[done:first].sum()].copy())
-        self.give_back(space)
+            done, first = first, search(queries, first, last, space.memory, answers)
+            found.append(space.memory.links[: answers.lengths[done:first].sum()].copy())
+        self._preparation.spaces.append(space)
         return np.concatenate(found)
 
-    def borrow(self) -> Workspace:
-        """Return a workspace that no other thread is using."""
+    def _borrow(self) -> _Space:
+        """Take a workspace that no other thread is using."""
         try:
             return self._preparation.spaces.pop()
         except IndexError:
-            return Workspace.of_size(self.links.size, len(self.links.heads))
+            one = np.zeros(1, np.int64)
+            memory = Workspace.of_size(self.links.size, len(self.links.heads))
+            return _Space(memory, (Queries.of_pairs(one, one), Answers.empty(1)))
 
-    def give_back(self, space: Workspace) -> None:
-        self._preparation.spaces.append(space)
 
-
-def chunks(size: int, threads: margem.Threads) -> list[tuple[int, int]]:
+def _chunks(size: int, threads: margem.Threads) -> list[tuple[int, int]]:
     """Cut a range into enough runs for threads to finish together."""
     step = math.ceil(size / (8 * threads.count)) or 1
     return [(first, min(first + step, size)) for first in range(0, size, step)]
+
+
+@margem.compiled(borrows=True)
+def _list_nodes(heads: Any, source: int, links: Any, rows: Ints) -> None:
+    rows[0, 0] = source
+    for k in range(len(links)):
+        rows[0, k + 1], rows[1, k + 1] = heads[links[k]], links[k]

@@ -2,7 +2,6 @@
 
 import math
 import weakref
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -23,11 +22,11 @@ from margem_planning.search.trips import candidates
 
 
 class PricedMap(Protocol):
+    one_space: bool
+    """Whether all trips are searched in the same space."""
+
     def space(self, trip: Trip) -> tuple[Space, int, int]:
         """Return what to search for a trip, with the nodes to search from and to."""
-
-    def origins(self, trips: Sequence[Trip]) -> list[list[int]]:
-        """Group the places of the trips that can share a search."""
 
     def route(self, trip: Trip, nodes: Ints) -> Ints:
         """Turn the nodes of a path into a route on the map. With no nodes, it is empty."""
@@ -40,6 +39,8 @@ def priced(map: Any, costs: Floats, signed: bool) -> PricedMap:
 
 
 class PricedGrid:
+    one_space = True
+
     def __init__(self, grid: Grid, costs: Floats, signed: bool) -> None:
         costs = np.ascontiguousarray(costs, float)
         if costs.shape != (grid.n_parts,):
@@ -57,12 +58,6 @@ class PricedGrid:
     def space(self, trip: Trip) -> tuple[Space, int, int]:
         return self.lattice, trip.source, trip.target
 
-    def origins(self, trips: Sequence[Trip]) -> list[list[int]]:
-        groups: dict[int, list[int]] = {}
-        for place, trip in enumerate(trips):
-            groups.setdefault(trip.source, []).append(place)
-        return list(groups.values())
-
     def route(self, trip: Trip, nodes: Ints) -> Ints:
         return self.lattice.show(nodes)
 
@@ -78,6 +73,8 @@ _latest = weakref.WeakKeyDictionary[Network, _Checked]()
 
 class PricedNetwork:
     """The nodes to search are the network's edges, and the links are its turns."""
+
+    one_space = False
 
     def __init__(self, network: Network, costs: Floats, signed: bool) -> None:
         self.network = network
@@ -121,9 +118,6 @@ class PricedNetwork:
         joined, order = Links.of_pairs(tails, heads, target + 1 + len(departures))
         costs = np.append(self.turns.steps, costs).take(order)
         return Graph(joined, costs, self.network.ids.take, lambda links: None), source, target
-
-    def origins(self, trips: Sequence[Trip]) -> list[list[int]]:
-        return [[place] for place in range(len(trips))]
 
     def route(self, trip: Trip, nodes: Ints) -> Ints:
         route, size = nodes[1:-1], self.turns.links.size

@@ -26,6 +26,9 @@ class Route(NamedTuple):
     cost: float
 
 
+NO_ROUTE = Route(np.empty(0, np.int64), np.empty(0, np.int64), np.inf)
+
+
 class _Branch:
     """The routes that end as `nodes[place:]` does, and enter it by none of the `banned` links."""
 
