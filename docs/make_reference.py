@@ -7,10 +7,10 @@ from pathlib import Path
 import margem
 from margem import hookspecs, limits, testing
 from margem.cli import catalogue
-from margem.component import CAPABILITIES
-from margem.composition import BASES
-from margem.kernel_features import KernelForm
-from margem.options import ProblemOptions, RunOptions
+from margem.contracts.capabilities import CAPABILITIES
+from margem.plugins.kinds import BASES
+from margem.kernelize.features import KernelForm
+from margem.training.options import ProblemOptions, RunOptions
 
 HEADINGS = {
     "task": "Tasks",

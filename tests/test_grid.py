@@ -7,8 +7,7 @@ import pytest
 
 import margem
 from margem import testing
-from margem_planning import Network, Trip
-from tests.problems import PROBLEMS, Small
+from tests.problems import PROBLEMS
 
 REGISTRY = margem.Registry.discover()
 LEARNERS = REGISTRY.names("learner")
@@ -44,12 +43,6 @@ def test_each_cell_learns_or_is_refused(task, learner):
             margem.compose(task, learner=learner)
         return
     model = margem.compose(task, learner=learner)
-    if (task, learner) == ("route", "max-margin"):
-        # Routes on a grid tie with others, so no margin exists; a network's do not.
-        with pytest.raises(margem.NotSeparableError, match="cutting-plane"):
-            model.fit(small.X, small.y)
-        roads = Network([0, 1, 1, 2], [1, 2, 2, 3], [5, 6, 4, 5], attributes={"kind": list("aaba")})
-        small = Small([Trip(roads, 0, 3)], [[0, 1, 3]], 1.0)
     model.fit(small.X, small.y)
     assert model.score(small.X, small.y) >= small.good
     assert model.report_.reason

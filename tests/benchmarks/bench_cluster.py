@@ -7,7 +7,7 @@ import time
 from unittest import mock
 
 import margem
-from margem.cluster import Cluster
+from margem.parallel.cluster import Cluster
 from margem_planning.landscape import walks
 from tests.benchmarks.harness import Row, duration, timed
 

@@ -67,13 +67,14 @@ def test_the_cluster_learns_and_predicts_as_the_threads_do(client):
     assert remote.predict(X) == local.predict(X)
 
 
-def test_workers_read_the_shards_and_the_driver_only_the_first(client, tmp_path):
+def test_workers_read_the_shards_and_the_driver_only_its_survey(client, tmp_path):
     paths = [tmp_path / f"{number}.csv" for number in range(4)]
     for number, path in enumerate(paths):
         rows = np.concatenate(X[10 * number :][:10])
         chosen = np.eye(4)[y[10 * number :][:10]].ravel()
         tables.write_table(path, {"a": rows[:, 0], "b": rows[:, 1], "chosen": chosen})
-    remote = fitted(margem.Shards(paths), task=Logged, cluster=client, checkpoint=tmp_path / "c")
+    shards = margem.Shards(paths, survey=1)
+    remote = fitted(shards, task=Logged, cluster=client, checkpoint=tmp_path / "c")
     readers = [Path(f"{path}.readers").read_text().split() for path in paths]
     assert [str(os.getpid()) in found for found in readers] == [True, False, False, False]
     assert (remote.coef_ == fitted(margem.Shards(paths)).coef_).all()

@@ -27,7 +27,7 @@ class Dot(margem.Kernel):
 
 
 class Greedy(toy.Largest):
-    gives = set()
+    gives, k_best = set(), None
 
 
 def test_a_keyword_goes_to_its_one_owner():

@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import margem
-from margem.executors import _Pace
+from margem.parallel.threads import _Pace
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])

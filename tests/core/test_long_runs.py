@@ -143,7 +143,7 @@ def test_ctrl_c_in_mid_pass_goes_back_to_the_best_validated_one():
 def test_ctrl_c_in_the_last_checks_keeps_the_model():
     class Thorough(toy.Steps):
         def finish(self, problem, report):
-            if not problem.hurried:
+            if not problem.cut_short:
                 raise KeyboardInterrupt
 
     model = REGISTRY.compose("toy", learner=Thorough, max_passes=2)

@@ -7,7 +7,7 @@ import pytest
 
 import margem
 from margem import testing
-from margem.builtin.losses import Hamming
+from margem.inference.losses import Hamming
 from tests.core import toy
 
 
@@ -30,9 +30,26 @@ class NoRunnerUp(toy.Largest):
         return [int(scores.argmax()), int(scores.argmin())]
 
 
+class WrongInBatches(toy.Largest):
+    def best_many(self, inputs, chunk, scores):
+        return [int(row.argsort()[-2]) for row in scores]
+
+    gives = set()
+
+
+class Unnormalised(toy.Largest):
+    def marginals(self, x, scores):
+        return (np.arange(4), np.exp(scores)), np.logaddexp.reduce(scores)
+
+
+class RoundsInPlace(toy.Columns):
+    def encode(self, inputs):
+        return [np.round(x, 1, out=x) for x in inputs]
+
+
 class NotAugmented(Hamming):
-    def search(self, problem, example, scores):
-        output = problem.oracle.best(example.input, scores)
+    def search(self, decoder, example, scores):
+        output = decoder.oracle.best(example.input, scores)
         return output, float(output != example.output)
 
 
@@ -92,6 +109,8 @@ def test_a_sound_plugin_passes(case, check):
 FAULTS = {
     testing.check_oracle: {"oracle": SkipsTheLast, "learner": Idle},
     testing.check_oracle_with_loss: {"loss": NotAugmented},
+    testing.check_batches: {"oracle": WrongInBatches(), "learner": Idle},
+    testing.check_marginals: {"oracle": Unnormalised},
     testing.check_runner_up: {"oracle": NoRunnerUp},
     testing.check_scores_match_features: {"features": Offset},
     testing.check_kernel: {"kernel": WrongDiagonal},
@@ -108,3 +127,8 @@ def test_each_check_catches_its_fault(check):
     assert check in testing.checks_for(faulty)
     with pytest.raises(AssertionError):
         check(faulty)
+
+
+def test_a_feature_map_that_changes_its_inputs_is_caught():
+    with pytest.raises(AssertionError, match="changed the examples"):
+        testing.check_clone(case(features=RoundsInPlace))

@@ -26,10 +26,12 @@ class Pick(margem.Task):
         return output < len(x)
 
     def read(self, paths, layout, answers):
-        table = tables.read_table(paths[0])
-        rows = np.column_stack([table.numbers(table.need(name)) for name in "ab"])
-        chosen = table.numbers("chosen").reshape(-1, 4).argmax(axis=1)
-        return margem.Data(list(rows.reshape(-1, 4, 2)), chosen.tolist())
+        X, y = [], []
+        for table in map(tables.read_table, paths):
+            rows = np.column_stack([table.numbers(table.need(name)) for name in "ab"])
+            X += list(rows.reshape(-1, 4, 2))
+            y += table.numbers("chosen").reshape(-1, 4).argmax(axis=1).tolist()
+        return margem.Data(X, y)
 
     def write(self, path: Path, data, predictions):
         tables.write_table(path, {"chosen": predictions})
@@ -41,33 +43,23 @@ class Pick(margem.Task):
         figure.subplots().plot(predictions)
 
 
-class Columns(margem.FeatureMap):
+class Columns(margem.LinearFeatures):
     structure = "toy"
-    gives = {"linear", "sites"}
-
-    def fit(self, task, inputs, outputs):
-        self.size = inputs[0].shape[1]
-        return inputs
-
-    def scores(self, x, weights):
-        return x @ weights
-
-    def features(self, x, parts):
-        return sparse.from_dense(parts[1] @ x[parts[0]])
-
-    def sites(self, x):
-        return x
 
 
 class Largest(margem.Oracle):
     structure = "toy"
-    gives = {"exact", "k-best"}
+    gives = {"exact"}
 
     def best(self, x, scores):
         return int(scores.argmax())
 
     def k_best(self, x, scores, k):
         return np.argsort(-scores, kind="stable")[:k].tolist()
+
+    def marginals(self, x, scores):
+        total = np.logaddexp.reduce(scores)
+        return (np.arange(len(scores)), np.exp(scores - total)), total
 
 
 class Steps(margem.Learner):

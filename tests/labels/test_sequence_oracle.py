@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse as scipy_sparse
 
 import margem
-from margem import joining, sparse
+from margem import sparse
 from margem_labels.sequence import report
 from margem_labels.sequence.numbering import Numbering
 from margem_labels.sequence.sentence import Sentence
@@ -77,8 +77,7 @@ def test_the_search_with_each_loss_equals_brute_force(keywords, loss):
 
 @pytest.mark.parametrize("form", ["dense", "mostly zero", "sparse", "one entry", "words"])
 @pytest.mark.parametrize("n_tags", [1, 2, 11])
-def test_joined_sentences_are_searched_as_each_alone(form, n_tags, monkeypatch):
-    monkeypatch.setattr(joining, "_BLOCK_PARTS", 6 * n_tags)
+def test_a_batch_of_sentences_is_searched_as_each_alone(form, n_tags):
     random = np.random.default_rng(n_tags)
     y = [random.integers(n_tags, size=length) for length in (0, 3, 1, 0, 5, 2, 9, 0)]
     X = [random.normal(size=(len(tags), 6)) for tags in y]
@@ -91,7 +90,7 @@ def test_joined_sentences_are_searched_as_each_alone(form, n_tags, monkeypatch):
     losses = {"loss": "weighted-hamming", "label_weights": {0: 3.0}}
     model = margem.compose("sequence", tags=range(n_tags), max_passes=1, **losses).fit(X, y)
     problem = model.problem(X, y)
-    assert problem.joins
+    assert problem.batched
     weights = random.normal(size=problem.size)
     for loss in (False, True):
         alone = {n: rival for n in range(8) if (rival := problem.rival(n, weights, loss=loss))}
@@ -106,12 +105,13 @@ def test_joined_sentences_are_searched_as_each_alone(form, n_tags, monkeypatch):
         assert tags.tolist() == Viterbi().best(example.input, scores).tolist()
 
 
-def test_a_subclass_is_never_given_joined_sentences():
+def test_a_subclass_decodes_batches_in_its_own_way():
     class Own(Viterbi):
-        pass
+        def best(self, x, scores):
+            return np.ones(x.length, np.int64)
 
     model = margem.compose("sequence", oracle=Own).fit([["a"], ["b"]], [[0], [1]])
-    assert not model.problem([["a"]]).joins
+    assert model.predict([["a"], ["b"]]) == [[1], [1]]
 
 
 def test_the_default_cost_of_slack_follows_the_units():

@@ -34,6 +34,14 @@ class ModelFileError(MargemError, ValueError):
     """A model file or checkpoint that cannot be read or written."""
 
 
+class WorkersLost(MargemError):
+    """A cluster with no workers left. The model keeps the best weights so far."""
+
+
+class TimeIsUp(Exception):
+    """Raised through a learner's step when the time limit passes."""
+
+
 class ConvergenceWarning(UserWarning):
     """A solver that certifies its answer stopped before it could."""
 

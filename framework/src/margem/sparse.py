@@ -1,6 +1,7 @@
 """Compiled arithmetic on vectors given as index and value arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,41 @@ class Rows(NamedTuple):
     def row(self, number: int) -> Sparse:
         span = slice(self.starts[number], self.starts[number + 1])
         return self.indices[span], self.values[span]
+
+
+class Packed:
+    """Dense arrays end to end: a batch's scores in the form that one compiled call can take."""
+
+    def __init__(self, starts: Ints, values: Floats) -> None:
+        self.starts, self.values = self.arrays = starts, values
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __iter__(self) -> Iterator[Floats]:
+        return (self.values[begin:end] for begin, end in pairwise(self.starts.tolist()))
+
+    @staticmethod
+    def of(arrays: Sequence[Floats]) -> Packed:
+        values = (
+            np.asarray(arrays[0], float) if len(arrays) == 1 else np.concat(arrays, dtype=float)
+        )
+        return Packed(np.cumsum([0, *map(len, arrays)]), values)
+
+    @staticmethod
+    def blocks(arrays: Iterable[Floats], size: int) -> Iterator[Packed]:
+        """Pack arrays as they come, in blocks of about `size` values, unless they are packed."""
+        if isinstance(arrays, Packed):
+            yield arrays
+            return
+        block, total = [], 0
+        for array in arrays:
+            block.append(array)
+            if (total := total + len(array)) >= size or len(array) >= size // 16:
+                yield Packed.of(block)
+                block, total = [], 0
+        if block:
+            yield Packed.of(block)
 
 
 def from_dense(vector: Floats) -> Sparse:
@@ -102,6 +138,28 @@ def subtract(index: Ints, value: Floats, other_index: Ints, other_value: Floats)
         all_index[first + k], all_value[first + k] = other_index[k], -other_value[k]
     end = _compact(all_index, all_value, 0, len(all_index), 0)
     return all_index[:end], all_value[:end]
+
+
+def subtract_rows(first: Rows, second: Rows, scale: float) -> Rows:
+    """Return `scale` times each row of the first less the same row of the second."""
+    return compacted(first.starts + second.starts, *_interleave(*first, *second, scale))
+
+
+@compiled
+def _interleave(
+    starts: Ints, index: Ints, value: Floats,
+    other_starts: Ints, other_index: Ints, other_value: Floats, scale: float,
+) -> Sparse:  # fmt: skip
+    all_index = np.empty(starts[-1] + other_starts[-1], np.int64)
+    all_value = np.empty(len(all_index))
+    for row in range(len(starts) - 1):
+        shift = other_starts[row]
+        for k in range(starts[row], starts[row + 1]):
+            all_index[k + shift], all_value[k + shift] = index[k], scale * value[k]
+        shift = starts[row + 1]
+        for k in range(other_starts[row], other_starts[row + 1]):
+            all_index[k + shift], all_value[k + shift] = other_index[k], -scale * other_value[k]
+    return all_index, all_value
 
 
 def merged(index: Ints, value: Floats) -> Sparse:

@@ -23,10 +23,10 @@ from sklearn.base import clone
 
 from margem import sparse
 from margem.arrays import Floats
+from margem.contracts.data import Example
 from margem.errors import ConvergenceWarning
-from margem.model import Model, load
-from margem.problem import Problem
-from margem.task import Example
+from margem.model.model import Model, load
+from margem.training.problem import Problem
 
 
 @attrs.define(eq=False, slots=False)
@@ -37,8 +37,11 @@ class Case:
     X: Any
     y: Any
     outputs: Callable[[Any], Iterable[Any]] | None = None
-    """Lists every output of one input, both in the form that the oracle uses."""
+    """Lists every output of one input, as the oracle sees both. An inexact oracle has none."""
     name: str = ""
+
+    def __attrs_post_init__(self) -> None:
+        self.original = copy.deepcopy((self.X, self.y))
 
     def fit(self, **settings: Any) -> Model:
         with warnings.catch_warnings():
@@ -59,7 +62,7 @@ def check_oracle(case: Case) -> None:
     problem = case.problem
     for number, example, weights, gains, _ in _trials(case):
         scores = problem.features.scores(example.encoded, weights)
-        (output,) = problem.best_many(np.array([number]), [scores])
+        (output,) = problem.decoder.best([example.input], [scores])
         rival = problem.rival(number, weights)
         for found in output, rival.output if rival else example.output:
             _agree(_gain(problem, example, scores, found), max(gains), "the oracle's best score")
@@ -81,7 +84,7 @@ def check_runner_up(case: Case) -> None:
     """An oracle that gives "k-best" finds the best output with other features."""
     problem = case.problem
     for number, example, weights, gains, outputs in _trials(case):
-        differences = (problem.features.difference(problem.task, example, y, 1) for y in outputs)
+        differences = (problem.difference(example, y) for y in outputs)
         wrong = [len(sparse.merged(*difference)[0]) > 0 for difference in differences]
         rival = problem.rival(number, weights, runner_up=True)
         assert bool(rival) == any(wrong), "k_best misses an output, or makes one up"
@@ -89,6 +92,35 @@ def check_runner_up(case: Case) -> None:
             scores = problem.features.scores(example.encoded, weights)
             found = _gain(problem, example, scores, rival.output)
             _agree(found, np.max(gains, where=wrong, initial=-np.inf), "the runner-up's score")
+
+
+def check_batches(case: Case) -> None:
+    """A batch's rivals, with and without the loss, are as good as those found by brute force."""
+    problem = case.problem
+    for number, example, weights, gains, outputs in _trials(case):
+        n_parts = len(problem.features.scores(example.encoded, weights))
+        for loss in {False, problem.loss is not None}:
+            losses = [
+                loss and problem.loss.value(problem.task, example, y, n_parts) for y in outputs
+            ]
+            rivals = problem.rivals(weights, loss=loss)
+            violations = rivals.losses - sparse.dots(*rivals.differences, weights)[0]
+            found = violations[rivals.examples == number].sum()
+            _agree(found, max(np.add(gains, losses)), "the violation found in a batch")
+
+
+def check_marginals(case: Case) -> None:
+    """The marginals and the log-partition equal the sums over all outputs."""
+    problem = case.problem
+    for _, example, weights, _, outputs in _trials(case):
+        scores = np.asarray(problem.features.scores(example.encoded, weights))
+        parts = (problem.task.parts(example.input, y) for y in outputs)
+        table = np.array([sparse.to_dense(own, len(scores)) for own in parts])
+        totals = problem.sign * table @ scores
+        marginals, (log_partition,) = problem.decoder.marginals([example.input], [scores])
+        _agree(log_partition, np.logaddexp.reduce(totals), "the log-partition")
+        expected = np.exp(totals - log_partition) @ table
+        _agree(sparse.to_dense(marginals.row(0), len(scores)), expected, "the marginals")
 
 
 def check_scores_match_features(case: Case) -> None:
@@ -99,15 +131,17 @@ def check_scores_match_features(case: Case) -> None:
     for example, batch_scores in zip(problem.examples, batch, strict=True):
         product = sparse.dot(weights, *features.features(example.encoded, example.parts))
         for scores in features.scores(example.encoded, weights), batch_scores:
-            _agree(scores[example.parts[0]] @ example.parts[1], product, "the parts' total score")
+            _agree(
+                sparse.dot(np.asarray(scores), *example.parts), product, "the parts' total score"
+            )
 
 
 def check_kernel(case: Case) -> None:
     """The kernel is symmetric and positive semidefinite, and its shortcuts agree with it."""
     composition, problem = case.fitted.composition_, case.problem
-    kernel = composition.kernel
+    kernel = problem.kernel
     assert kernel is not None
-    rows = (composition.lift.basis if composition.lift else problem.rows)[:60]
+    rows = (composition.kernel_map.basis if composition.kernel_map else problem.rows)[:60]
     gram = kernel.matrix(rows, rows)
     slack = 1e-5 * abs(gram).max()
     assert np.allclose(gram, gram.T, atol=slack), "the kernel is not symmetric"
@@ -138,8 +172,9 @@ def check_any_thread_count(case: Case) -> None:
 def check_clone(case: Case) -> None:
     """A clone is unfitted and learns the same; fitting leaves the examples as they were."""
     assert not hasattr(clone(case.fitted), "report_"), "a clone is already fitted"
-    X, y = copy.deepcopy((case.X, case.y))
-    _same_model(case, case.fitted, attrs.evolve(case, X=X, y=y).fit(), "in a clone")
+    untouched = attrs.evolve(case, X=copy.deepcopy(case.original[0]), y=case.original[1])
+    _same_model(case, case.fitted, untouched.fit(), "in a clone")
+    assert _equal((case.X, case.y), case.original), "fitting or predicting changed the examples"
 
 
 def check_save_and_load(case: Case) -> None:
@@ -151,12 +186,14 @@ def check_save_and_load(case: Case) -> None:
 
 
 CHECKS: dict[Callable[[Case], None], set[str]] = {
-    check_oracle: {"outputs", "exact", "linear"},
-    check_oracle_with_loss: {"outputs", "exact", "linear", "loss"},
+    check_oracle: {"outputs", "linear"},
+    check_oracle_with_loss: {"outputs", "linear", "loss"},
+    check_batches: {"outputs", "linear"},
+    check_marginals: {"outputs", "marginals", "linear"},
     check_runner_up: {"outputs", "k-best", "linear"},
     check_scores_match_features: {"linear"},
     check_kernel: {"kernel"},
-    check_primal_not_below_dual: {"certified"},
+    check_primal_not_below_dual: {"certified", "exact"},
     check_any_thread_count: set(),
     check_clone: set(),
     check_save_and_load: set(),
@@ -201,15 +238,23 @@ def _trials(case: Case) -> Iterator[tuple[int, Example, Floats, list[float], lis
 
 def _gain(problem: Problem, example: Example, scores: Floats, output: Any) -> float:
     """Return how much better than the true output another one scores."""
-    (parts, amounts), (true, true_amounts) = (
-        problem.task.parts(example.input, output),
-        example.parts,
-    )
-    return problem.sign * float(scores[parts] @ amounts - scores[true] @ true_amounts)
+    return -sparse.dot(np.asarray(scores), *problem.decoder.difference(example, output))
 
 
-def _agree(found: Any, expected: float, what: str) -> None:
-    assert np.isclose(found, expected, 1e-5, 1e-6), f"{what} is {found}, and should be {expected}"
+def _agree(found: Any, expected: Any, what: str) -> None:
+    assert np.allclose(found, expected, 1e-5, 1e-6), f"{what} is {found}, and should be {expected}"
+
+
+def _equal(now: Any, before: Any) -> bool:
+    """Compare arrays, and containers of them. Other objects may cache what they like."""
+    if isinstance(before, dict):
+        return _equal(list(now.items()), list(before.items()))
+    if isinstance(before, list | tuple):
+        return len(now) == len(before) and all(map(_equal, now, before, strict=True))
+    if hasattr(before, "shape") or isinstance(before, str | int | float):
+        dense = (x.toarray() if hasattr(x, "toarray") else np.asarray(x) for x in (now, before))
+        return len({repr(array.tolist()) for array in dense}) == 1
+    return True
 
 
 def _same_model(case: Case, first: Model, second: Model, when: str) -> None:

@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from margem.errors import CompositionError, nearest
-from margem.hookspecs import HOOKS
+from margem.plugins.hookspecs import HOOKS
 from margem.registry import Registry
 
 
@@ -30,8 +30,8 @@ def overview(registry: Registry) -> dict[str, Any]:
 
 def details(registry: Registry, name: str) -> dict[str, Any]:
     """Describe the components called `name`; "problem" and "run" are the shared options."""
-    from margem.composition import BASES
-    from margem.options import ProblemOptions, RunOptions
+    from margem.plugins.kinds import BASES
+    from margem.training.options import ProblemOptions, RunOptions
 
     shared = {"problem": ProblemOptions, "run": RunOptions}
     found = {
@@ -47,14 +47,15 @@ def details(registry: Registry, name: str) -> dict[str, Any]:
 
 def describe(component: Any) -> dict[str, Any]:
     """Describe one component class."""
-    from margem.component import rules
+    from margem.contracts.capabilities import capabilities
+    from margem.contracts.fields import rules
 
     default = component()
     return {
         "summary": _summary(component),
         "structure": component.structure,
         "needs": sorted(default.needed()),
-        "gives": sorted(default.given()),
+        "gives": sorted(capabilities(default)),
         "refuses": sorted(component.refuses),
         "defaults": dict(getattr(component, "defaults", {})),
         "settings": [

@@ -36,7 +36,7 @@ def predict(
     with progress("predicting"):
         data = model.read(*paths, answers=False)
         predictions = model.predict(data)
-    model.composition_.task.write(output, data, predictions)
+    models.ability(model.composition_.task, "write")(output, data, predictions)
     if picture:
         pictures.save_predictions(picture, model, data, predictions)
     result = {"predictions": len(predictions), "output": output, "picture": picture}
@@ -66,7 +66,7 @@ def evaluate(
     with progress("evaluating"):
         data = model.prepare(model.read(*paths))
         predictions = model.predict(data)
-        figures = model.composition_.task.evaluate(model, data, predictions)
+        figures = model._evaluate(data, predictions)
     if picture:
         pictures.save_predictions(picture, model, data, predictions)
     show(figures, as_json, data.notes)

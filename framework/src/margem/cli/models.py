@@ -10,19 +10,19 @@ from margem.cli.display import progress
 from margem.registry import Registry
 
 if TYPE_CHECKING:
-    from margem.learner import Report
-    from margem.model import Model
-    from margem.shards import Shards
-    from margem.task import Data
+    from margem.contracts.data import Data
+    from margem.model.model import Model
+    from margem.model.shards import Shards
+    from margem.training.learner import Report
 
 
 def compose(
     registry: Registry, task: str, assignments: Sequence[str] = (), **keywords: Any
 ) -> Model:
     """Compose a model from keywords, of which None means the default, and `--set` texts."""
-    from margem.component import literal
-    from margem.composition import BASES
-    from margem.model import Model
+    from margem.contracts.fields import literal
+    from margem.model.model import Model
+    from margem.plugins.kinds import BASES
 
     given = {key: value for key, value in keywords.items() if value is not None}
     texts = _pairs(assignments)
@@ -37,7 +37,7 @@ def compose(
 
 def open_model(registry: Registry, path: files.PathLike, **run_options: Any) -> Model:
     """Load a model, with any run options that are not None."""
-    from margem.model import load
+    from margem.model.model import load
 
     given = {key: value for key, value in run_options.items() if value is not None}
     return load(path, registry).set_params(**given)
@@ -54,12 +54,28 @@ def fit(model: Model, data: Data | Shards, validation: Data | None = None) -> No
         model.set_params(callback=advance).fit(data, validation=validation)
 
 
+def read_like(model: Model, data: Data, paths: Sequence[files.PathLike]) -> Data:
+    """Read more files as `data` was read, for a model that is not fitted yet."""
+    from margem.model.fitting import read
+
+    return read(model.composition(), paths, data.layout)
+
+
 def summary(model: Model) -> dict[str, Any]:
     """Return a fitted model's report as plain values."""
     import attrs
 
     report = attrs.asdict(model.report_, filter=attrs.filters.exclude("curve", "details"))
+    if report.pop("completed") and not report["converged"]:
+        del report["converged"]  # The reason says how it ended, and "no" would read as a failure.
     return report | model.report_.details
+
+
+def ability(task: Any, name: str) -> Any:
+    """Return one of a task's optional methods, or refuse the command that needs it."""
+    if not hasattr(task, name):
+        raise click.UsageError(f"this task has no {name} method, which the command needs")
+    return getattr(task, name)
 
 
 def findings(model: Model) -> dict[str, Any]:
@@ -76,7 +92,7 @@ def _pairs(assignments: Sequence[str]) -> dict[str, str]:
 
 
 def _parsed(model: Model, texts: Mapping[str, str]) -> dict[str, Any]:
-    from margem.component import rules
+    from margem.contracts.fields import rules
 
     composition = model.unchecked()
     owners = {keyword: composition.owner(keyword) for keyword in texts}

@@ -5,18 +5,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from margem.cli.display import save_picture
+from margem.cli.models import ability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from margem.learner import Report
-    from margem.model import Model
-    from margem.task import Data
+    from margem.contracts.data import Data
+    from margem.model.model import Model
+    from margem.training.learner import Report
 
 
 def save_predictions(path: Path, model: Model, data: Data, predictions: Any) -> None:
     task = model.composition_.task
-    save_picture(path, lambda figure: task.draw(figure, model, data, predictions))
+    save_picture(path, lambda figure: ability(task, "draw")(figure, model, data, predictions))
 
 
 def side_by_side(panels: Mapping[str, tuple[Model, Any]], data: Data, figure: Figure) -> None:
@@ -26,7 +27,7 @@ def side_by_side(panels: Mapping[str, tuple[Model, Any]], data: Data, figure: Fi
         figure.set_size_inches(6 * len(panels), 5.5)
         places = figure.subfigures(1, len(panels))
     for place, (caption, (model, predictions)) in zip(places, panels.items(), strict=True):
-        model.composition_.task.draw(place, model, data, predictions)
+        ability(model.composition_.task, "draw")(place, model, data, predictions)
         if len(panels) > 1:
             place.suptitle(caption)
 

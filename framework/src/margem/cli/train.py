@@ -1,6 +1,7 @@
 """The commands that train a model."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,12 @@ import click
 
 from margem.cli import models, options, pictures
 from margem.cli.display import progress, save_picture, show
+from margem.errors import WorkersLost
 from margem.registry import Registry
 
 if TYPE_CHECKING:
-    from margem.model import Model
-    from margem.shards import Shards
+    from margem.model.model import Model
+    from margem.model.shards import Shards
 
 
 @click.command()
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 @click.pass_obj
 def demo(registry: Registry, task: str, folder: Path, as_json: bool) -> None:
     """Train on built-in data, print the result and draw it."""
-    example = registry.get("task", task)().demo()
+    example = models.ability(registry.get("task", task)(), "demo")()
     folder.mkdir(parents=True, exist_ok=True)
     result: dict[str, Any] = {"demo": example.title}
     panels = {}
@@ -34,7 +36,7 @@ def demo(registry: Registry, task: str, folder: Path, as_json: bool) -> None:
         models.fit(model, example.train)
         test = model.prepare(example.test)
         predictions = model.predict(test)
-        figures = model.composition_.task.evaluate(model, test, predictions)
+        figures = model._evaluate(test, predictions)
         figures |= model.describe()
         result |= figures if len(example.models) == 1 else {caption: figures}
         panels[caption] = model, predictions
@@ -65,6 +67,7 @@ def demo(registry: Registry, task: str, folder: Path, as_json: bool) -> None:
 @click.option(
     "--shard", type=click.IntRange(1), metavar="N", help="Let workers read DATA, N files at a time."
 )
+@click.option("--survey", type=click.IntRange(1), metavar="N", help="Settle features on N shards.")
 @click.option("--curve", type=options.PICTURE, help="Draw the training curve to this file.")
 @options.picture_option
 @options.threads_option
@@ -79,6 +82,7 @@ def train(
     output: Path,
     validate: Sequence[Path],
     shard: int | None,
+    survey: int | None,
     curve: Path | None,
     picture: Path | None,
     as_json: bool,
@@ -89,10 +93,10 @@ def train(
     model = models.compose(registry, task, **keywords)
     with progress("reading"):
         data = model.read(*paths[:shard])
-        held_out = model.composition().task.read(validate, data.layout, True) if validate else None
+        held_out = models.read_like(model, data, validate) if validate else None
     try:
-        models.fit(model, _shards(paths, shard) if shard else data, held_out)
-    except KeyboardInterrupt:
+        models.fit(model, _shards(paths, shard, survey) if shard else data, held_out)
+    except KeyboardInterrupt, WorkersLost:
         if hasattr(model, "report_"):
             _save_interrupted(model, output)
         raise
@@ -107,10 +111,10 @@ def train(
     show(result, as_json, model.notes_)
 
 
-def _shards(paths: Sequence[Path], size: int) -> Shards:
-    from margem.shards import Shards
+def _shards(paths: Sequence[Path], size: int, survey: int | None) -> Shards:
+    from margem.model.shards import Shards
 
-    return Shards(paths[first : first + size] for first in range(0, len(paths), size))
+    return Shards(itertools.batched(paths, size, strict=False), survey)
 
 
 def _save_interrupted(model: Model, output: Path) -> None:

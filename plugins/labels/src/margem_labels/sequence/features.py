@@ -6,7 +6,7 @@ The weights are W, feature by feature, and then the links. Every token has one l
 to it, so the links also hold each tag's bias.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -32,7 +32,8 @@ from margem_labels.sequence.rows import Rows
 from margem_labels.sequence.sentence import FORMS, Sentence, lengths_of
 from margem_labels.sequence.templates import Templates, distinct_tokens
 
-_NOWHERE = np.empty(0, np.int64)
+_PACKED_SCORES = 2**22
+"""A batch with more scores than this is scored one sentence at a time, to save memory."""
 
 
 class ChainFeatures(FeatureMap):
@@ -40,7 +41,6 @@ class ChainFeatures(FeatureMap):
 
     structure = "sequence"
     gives = {"linear", "sites"}
-    joins = True
 
     templates: str = setting(
         "built-in", "The features made from words, such as 'built-in suffix5[0] word[-1]+col2[0]'."
@@ -99,17 +99,32 @@ class ChainFeatures(FeatureMap):
         rows.score(starts, columns, values, weights, n_tags, scores)
         return scores
 
-    def features(self, x: Rows, parts: Sparse, firsts: Ints = _NOWHERE) -> Sparse:
+    def scores_many(
+        self, encoded: Sequence[Rows], chunk: Ints, weights: Floats
+    ) -> Iterable[Floats]:
+        sentences, n_tags = [encoded[number] for number in chunk.tolist()], self.channels
+        sizes = np.array([len(x[0]) - 1 for x in sentences]) * n_tags + (n_tags + 1) ** 2
+        plain = type(self).scores is ChainFeatures.scores and len(weights) == self.size
+        if not (plain and n_tags > 1 and 0 < sizes.sum() <= _PACKED_SCORES):
+            return super().scores_many(encoded, chunk, weights)
+        packed = sparse.Packed(np.append(0, sizes.cumsum()), np.empty(sizes.sum()))
+        if sentences[0].full:
+            end, table = self.width * n_tags, np.concatenate([x[3] for x in sentences])
+            tokens = table.dot(weights[:end].reshape(self.width, n_tags))
+            rows.follow_with_links(tokens.ravel(), weights[end:], *packed.arrays)
+        else:
+            joined, bounds = rows.batch(sentences)
+            rows.score_all(*joined[:3], bounds, weights, n_tags, *packed.arrays)
+        return packed
+
+    def features(self, x: Rows, parts: Sparse) -> Sparse:
         index, amounts = parts
-        return rows.features(x[0], x[1], x[2], index, amounts, self.channels, self.width, firsts)
+        return rows.features(x[0], x[1], x[2], index, amounts, self.channels, self.width)
 
-    def join(self, encoded: Sequence[Rows]) -> Rows:
-        return rows.joined(encoded)
-
-    def each(self, x: Rows, parts: Sparse) -> sparse.Rows:
-        firsts = np.empty(len(parts[0]), np.int64)
-        index, value = self.features(x, parts, firsts)
-        return sparse.Rows(np.append(firsts, len(index)), index, value)
+    def features_many(self, encoded: Sequence[Rows], parts: sparse.Rows) -> sparse.Rows:
+        joined, bounds = rows.batch(encoded)
+        found = rows.features_all(*joined[:3], bounds, *parts, self.channels, self.width)
+        return sparse.Rows(*found)
 
     def sites(self, x: Rows) -> Matrix:
         return x.matrix(self.width)

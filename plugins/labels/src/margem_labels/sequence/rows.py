@@ -84,27 +84,16 @@ def without_zeros(sentences: list[Rows]) -> list[Rows]:
     return [Rows(*own[:3], x.dense) for own, x in zip(lean, sentences, strict=True)]
 
 
-def joined(sentences: Sequence[Rows]) -> Rows:
-    """Return the rows of sentences end to end."""
-    first = sentences[0]
-    if first.full:
-        table = np.concatenate([x[3] for x in sentences])
-        return of_matrices([table], table.shape[1])[0]
-    starts = np.concatenate([x.starts for x in sentences])
-    lasts = np.cumsum([len(x.starts) for x in sentences]) - 1
-    spans = list(
-        map(
-            slice,
-            starts[np.append(0, lasts[:-1] + 1)].tolist(),
-            starts[lasts].tolist(),
-            strict=False,
-        )
-    )
-    sizes = np.append(0, np.delete(np.diff(starts), lasts[:-1]))
-    columns, values = np.concatenate([first.columns[span] for span in spans]), first.values
-    if len(values) > 1:
-        values = np.concatenate([values[span] for span in spans])
-    return Rows(sizes.cumsum(), columns, values)
+def batch(sentences: Sequence[Rows]) -> tuple[Rows, Ints]:
+    """Return the rows of several sentences. Number n has `starts[bounds[n]:bounds[n + 1]]`."""
+    first, starts = sentences[0], [x[0] for x in sentences]
+    bounds, joined = np.cumsum([0, *map(len, starts)]), np.concatenate(starts)
+    if not first.full:
+        return Rows(joined, first.columns, first.values), bounds
+    table = np.concatenate([x[3] for x in sentences])
+    tokens_before = bounds[:-1] - np.arange(len(sentences))
+    joined += (tokens_before * table.shape[1]).repeat(np.diff(bounds))
+    return of_matrices([table], table.shape[1])[0]._replace(starts=joined), bounds
 
 
 def mean_squares(sentences: list[Rows]) -> tuple[float, float]:
@@ -168,30 +157,78 @@ def score(
         total[link] = links[link]
 
 
+@compiled(borrows=True)
+def score_all(
+    starts: Ints, columns: np.ndarray, values: Floats, bounds: Ints, weights: Floats, n_tags: int,
+    firsts: Ints, scores: Floats,
+) -> None:  # fmt: skip
+    """Score each sentence of a batch."""
+    for n in range(len(bounds) - 1):
+        own = scores[firsts[n] : firsts[n + 1]]
+        score(starts[bounds[n] : bounds[n + 1]], columns, values, weights, n_tags, own)
+
+
+@compiled(borrows=True)
+def follow_with_links(tokens: Floats, links: Floats, firsts: Ints, scores: Floats) -> None:
+    """Lay out each sentence's run of the tokens' scores, and the links' after it."""
+    for n in range(len(firsts) - 1):
+        own, source = scores[firsts[n] : firsts[n + 1]], tokens[firsts[n] - n * len(links) :]
+        for k in range(len(own) - len(links)):
+            own[k] = source[k]
+        tail = own[len(own) - len(links) :]
+        for k in range(len(links)):
+            tail[k] = links[k]
+
+
 @compiled
 def features(
-    starts: Ints,
-    columns: np.ndarray,
-    values: Floats,
-    parts: Ints,
-    amounts: Floats,
-    n_tags: int,
+    starts: Ints, columns: np.ndarray, values: Floats, parts: Ints, amounts: Floats, n_tags: int,
     width: int,
-    firsts: Ints,
-) -> Sparse:
-    """Place each token's row in the weights of its tag, and each link in its own weight.
+) -> Sparse:  # fmt: skip
+    """Place each token's row in the weights of its tag, and each link in its own weight."""
+    count = _entries(starts, parts, n_tags)
+    index, value = np.empty(count, np.int64), np.empty(count)
+    end = _place(starts, columns, values, parts, amounts, n_tags, width, index, value)
+    return index[:end], value[:end]
 
-    Unless `firsts` is empty, it gets the place of each part's first entry.
-    """
-    first_link, count, step = (len(starts) - 1) * n_tags, 0, int(len(values) > 1)
+
+@compiled
+def features_all(
+    starts: Ints, columns: np.ndarray, values: Floats, bounds: Ints, firsts: Ints, parts: Ints,
+    amounts: Floats, n_tags: int, width: int,
+) -> tuple[Ints, Ints, Floats]:  # fmt: skip
+    """Do the same for each sentence of a batch and its row of parts."""
+    count, ends = 0, np.zeros(len(bounds), np.int64)
+    for n in range(len(bounds) - 1):
+        count += _entries(
+            starts[bounds[n] : bounds[n + 1]], parts[firsts[n] : firsts[n + 1]], n_tags
+        )
+    index, value = np.empty(count, np.int64), np.empty(count)
+    for n in range(len(bounds) - 1):
+        own, row, end = starts[bounds[n] : bounds[n + 1]], slice(firsts[n], firsts[n + 1]), ends[n]
+        ends[n + 1] = end + _place(
+            own, columns, values, parts[row], amounts[row], n_tags, width, index[end:], value[end:]
+        )
+    return ends, index[: ends[-1]], value[: ends[-1]]
+
+
+@compiled(inner=True)
+def _entries(starts: Ints, parts: Ints, n_tags: int) -> int:
+    first_link, count = (len(starts) - 1) * n_tags, 0
     for part in parts:
         if not 0 <= part < first_link + (n_tags + 1) * (n_tags + 1):
             raise ValueError("the parts do not fit the sentence")
         count += starts[part // n_tags + 1] - starts[part // n_tags] if part < first_link else 1
-    index, value, end = np.empty(count, np.int64), np.empty(count), 0
+    return count
+
+
+@compiled(inner=True)
+def _place(
+    starts: Ints, columns: np.ndarray, values: Floats, parts: Ints, amounts: Floats, n_tags: int,
+    width: int, index: Ints, value: Floats,
+) -> int:  # fmt: skip
+    first_link, end, step = (len(starts) - 1) * n_tags, 0, int(len(values) > 1)
     for p in range(len(parts)):
-        if p < len(firsts):
-            firsts[p] = end
         if parts[p] >= first_link:
             index[end], value[end] = width * n_tags + parts[p] - first_link, amounts[p]
             end += 1
@@ -200,4 +237,4 @@ def features(
         for k in range(starts[t], starts[t + 1]):
             index[end], value[end] = columns[k] * n_tags + tag, amounts[p] * values[k * step]
             end += values[k * step] != 0.0
-    return index[:end], value[:end]
+    return end

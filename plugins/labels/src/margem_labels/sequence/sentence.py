@@ -29,12 +29,6 @@ class Sentence(NamedTuple):
     length: int
     barriers: Floats
     """For each link, 0 if it is allowed and -inf if not."""
-    cuts: Ints = np.empty(0, np.int64)
-    """In sentences joined end to end, the first token of each but the first."""
-
-    @property
-    def bounds(self) -> Ints:
-        return np.concatenate([[0], self.cuts, [self.length]])
 
 
 def listed(sentences: Any, name: str) -> list[Any]:
@@ -118,15 +112,22 @@ def _tokens(sentence: Any) -> Any:
 
 
 @compiled(borrows=True)
-def list_parts(tags: Ints, cuts: Ints, n_tags: int, parts: Ints) -> int:
-    """List each token with its tag and the link to it, and each sentence's end; count them."""
-    first_link, begin, filled = len(tags) * n_tags, 0, 0
-    for number in range(len(cuts) + 1):
-        previous, end = n_tags, cuts[number] if number < len(cuts) else len(tags)
-        for t in range(begin, end):
-            parts[filled] = t * n_tags + tags[t]
-            parts[filled + 1] = first_link + previous * (n_tags + 1) + tags[t]
-            previous, filled = tags[t], filled + 2
-        parts[filled] = first_link + previous * (n_tags + 1) + n_tags
-        begin, filled = end, filled + (end > begin)
-    return filled
+def list_parts(tags: Ints, n_tags: int, parts: Ints) -> int:
+    """List each token with its tag and the link to it, then the link to the end; count them."""
+    first_link, previous = len(tags) * n_tags, n_tags
+    for t in range(len(tags)):
+        parts[2 * t] = t * n_tags + tags[t]
+        parts[2 * t + 1] = first_link + previous * (n_tags + 1) + tags[t]
+        previous = tags[t]
+    parts[2 * len(tags)] = first_link + previous * (n_tags + 1) + n_tags
+    return 2 * len(tags) + (len(tags) > 0)
+
+
+@compiled
+def list_all_parts(tags: Ints, bounds: Ints, n_tags: int) -> tuple[Ints, Ints]:
+    """Do the same for the sentences between `bounds`; return where each starts, and the parts."""
+    starts, parts = np.zeros(len(bounds), np.int64), np.empty(2 * len(tags) + len(bounds), np.int64)
+    for n in range(len(bounds) - 1):
+        own = tags[bounds[n] : bounds[n + 1]]
+        starts[n + 1] = starts[n] + list_parts(own, n_tags, parts[starts[n] :])
+    return starts, parts[: starts[-1]]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +18,10 @@ from margem import (
     Task,
     learned,
     setting,
+    sparse,
 )
 from margem_labels.sequence import chunks, conll, report, sentence
-from margem_labels.sequence.sentence import Sentence, lengths_of, list_parts
+from margem_labels.sequence.sentence import Sentence, lengths_of, list_all_parts, list_parts
 from margem_labels.sequence.tags import Tags, classes_of, declared, flattened, links, marked
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ class Tagging(Task):
 
     structure = "sequence"
     gives = {"labels"}
-    joins = True
     defaults = {
         "features": "chain",
         "oracle": "viterbi",
@@ -132,9 +131,14 @@ class Tagging(Task):
     # Parts
 
     def parts(self, x: Sentence, output: Ints) -> Sparse:
-        parts = np.empty(2 * len(output) + len(x.cuts) + 1, np.int64)
-        count = list_parts(output, x.cuts, len(x.barriers) - 1, parts)
+        parts = np.empty(2 * len(output) + 1, np.int64)
+        count = list_parts(output, len(x.barriers) - 1, parts)
         return parts[:count], _ONES[:count] if count < len(_ONES) else np.ones(count)
+
+    def parts_many(self, inputs: Sequence[Sentence], outputs: Sequence[Ints]) -> sparse.Rows:
+        bounds = np.cumsum([0, *map(len, outputs)])
+        starts, parts = list_all_parts(np.concatenate(outputs), bounds, len(self.classes_))
+        return sparse.Rows(starts, parts, np.ones(len(parts)))
 
     def counted(self, x: Sentence, n_parts: int) -> int:
         return x.length * len(self.classes_)
@@ -147,19 +151,6 @@ class Tagging(Task):
 
     def admits(self, x: Sentence, output: Ints) -> bool:
         return len(output) == x.length
-
-    # Many sentences as one
-
-    def join(self, inputs: Sequence[Sentence]) -> Sentence:
-        ends = lengths_of(inputs).cumsum()
-        return Sentence(None, int(ends[-1]), self.barriers, ends[:-1])
-
-    def split(self, x: Sentence, output: Ints) -> list[Ints]:
-        return [output[begin:end] for begin, end in pairwise(x.bounds.tolist())]
-
-    def members(self, x: Sentence) -> Ints:
-        lengths = np.diff(x.bounds)
-        return np.arange(len(lengths)).repeat(2 * lengths + (lengths > 0))
 
     # Results
 

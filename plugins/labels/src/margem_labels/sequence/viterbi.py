@@ -8,10 +8,12 @@ exact estimate of the rest (Soong and Huang 1991).
 """
 
 import heapq
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from margem import Floats, InputError, Ints, Oracle, compiled
+from margem import Floats, InputError, Ints, Oracle, compiled, sparse
 from margem_labels.sequence.lanes import WIDTH, add, larger, load, spread, store
 from margem_labels.sequence.sentence import Sentence
 
@@ -21,19 +23,30 @@ class Viterbi(Oracle):
 
     structure = "sequence"
     gives = {"exact", "k-best"}
-    joins = True
 
     def best(self, x: Sentence, scores: Floats) -> Ints:
         tags = np.empty(x.length, np.int64)
-        if stuck := _decode(scores, x.barriers, x.cuts, tags):
-            raise _impossible(stuck)
+        if not _decode(scores, x.barriers, tags):
+            raise _impossible(x.length)
         return tags
+
+    def best_many(
+        self, inputs: Sequence[Sentence], chunk: Ints, scores: Iterable[Floats]
+    ) -> Sequence[Ints]:
+        """Decode packed scores in one compiled call, unless a subclass decodes in its own way."""
+        if not isinstance(scores, sparse.Packed) or type(self).best is not Viterbi.best:
+            return super().best_many(inputs, chunk, scores)
+        bounds = np.cumsum([0, *(inputs[number].length for number in chunk.tolist())])
+        tags = np.empty(bounds[-1], np.int64)
+        if stuck := _decode_all(*scores.arrays, inputs[int(chunk[0])].barriers, bounds, tags):
+            raise _impossible(stuck)
+        return [tags[begin:end] for begin, end in pairwise(bounds.tolist())]
 
     def k_best(self, x: Sentence, scores: Floats, k: int) -> list[Ints]:
         """Split the taggings by the last token at which they leave one already found."""
         if not x.length:
             return [self.best(x, scores)][:k]
-        best, links = _forward(scores, x.barriers, x.cuts, x.length)
+        best, links = _forward(scores, x.barriers, x.length)
         found: list[Ints] = []
         edge = np.full(x.length + 1, len(links) - 1)
         heap = [(0.0, 0, x.length, edge[-1], edge)]
@@ -68,20 +81,24 @@ def _smallest(costs: Floats, count: int) -> list[int]:
 
 
 @compiled
-def _decode(scores: Floats, barriers: Floats, cuts: Ints, tags: Ints) -> int:
-    """Fill in the tags. Return 0, or the length of a sentence that has no tagging."""
-    best, links = _forward(scores, barriers, cuts, len(tags))
-    begin = 0
-    for number in range(len(cuts) + 1):
-        end = cuts[number] if number < len(cuts) else len(tags)
-        if not _trace(best[begin:], links, tags[begin:], end - begin, len(links) - 1):
-            return end - begin
-        begin = end
+def _decode(scores: Floats, barriers: Floats, tags: Ints) -> bool:
+    """Fill in the tags, and say whether the sentence has a tagging."""
+    best, links = _forward(scores, barriers, len(tags))
+    return _trace(best, links, tags, len(tags), len(links) - 1)
+
+
+@compiled
+def _decode_all(starts: Ints, scores: Floats, barriers: Floats, bounds: Ints, tags: Ints) -> int:
+    """Decode each sentence. Return 0, or the length of one that has no tagging."""
+    for n in range(len(bounds) - 1):
+        own = tags[bounds[n] : bounds[n + 1]]
+        if not _decode(scores[starts[n] : starts[n + 1]], barriers, own):
+            return len(own)
     return 0
 
 
 @compiled
-def _forward(scores: Floats, barriers: Floats, cuts: Ints, length: int) -> tuple[Floats, Floats]:
+def _forward(scores: Floats, barriers: Floats, length: int) -> tuple[Floats, Floats]:
     """Return the table `best`, and the links' scores with -inf for those forbidden."""
     side = len(barriers)
     edge, padded = side - 1, (side + WIDTH - 1) // WIDTH * WIDTH
@@ -89,11 +106,8 @@ def _forward(scores: Floats, barriers: Floats, cuts: Ints, length: int) -> tuple
         raise ValueError("the scores do not fit the sentence")
     links = np.empty((side, padded))
     _lay_links(scores[length * edge :], barriers, links)
-    best, begin = np.empty((length, padded)), 0
-    for number in range(len(cuts) + 1):
-        end = cuts[number] if number < len(cuts) else length
-        _sweep(scores[begin * edge :], links, best[begin:end])
-        begin = end
+    best = np.empty((length, padded))
+    _sweep(scores, links, best)
     return best, links
 
 

@@ -33,6 +33,7 @@ import margem
 from margem import Floats, Ints, Matrix, Sparse, learned, setting
 from margem_planning.costs import cells as cell_features
 from margem_planning.costs import edges as edge_features
+from margem_planning.costs.kernel import KernelCosts
 from margem_planning.costs.sites import CONSTANT, OWN, Sites
 from margem_planning.costs.survey import survey
 from margem_planning.costs.variables import Classes, Variable, restored
@@ -153,6 +154,9 @@ class RouteFeatures(margem.FeatureMap):
 
     def sites(self, x: Sites) -> Matrix:
         return x.rows()
+
+    def kernel_form(self) -> margem.KernelForm:
+        return KernelCosts()
 
     def constraints(self, problem: margem.Problem) -> margem.Constraints:
         lower, mean = np.zeros(self.size), problem.true_features()

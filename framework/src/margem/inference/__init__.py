@@ -1,0 +1,1 @@
+"""From scores of parts to outputs. Nothing here knows of weights."""

@@ -1,0 +1,1 @@
+"""Kernels on parts, as a feature map."""

@@ -1,0 +1,1 @@
+"""Run chunks of work on threads or on a Dask cluster."""
