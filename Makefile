@@ -1,13 +1,11 @@
-# Needs only Python 3.11 or later and make. Everything is installed under .venv.
+# Needs only make and some Python 3. uv then finds, or fetches, the one that .python-version names.
 PYTHON ?= python3
 BIN := .venv/bin
-UV := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+UV := .venv-uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 METADATA := pyproject.toml hatch_build.py $(wildcard framework/pyproject.toml plugins/*/pyproject.toml)
-PEERS := scikit-learn-intelex python-crfsuite dlib-bin pyastar2d dijkstra3d igraph pandas
-
-# tox finds pyenv's other Pythons only if their bin folders are on PATH.
-PYENV_BINS := $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.1[1-3].*/bin)
-TOX_PATH := $(subst $() ,,$(addsuffix :,$(PYENV_BINS)))$(PATH)
+PEERS := scikit-learn-intelex python-crfsuite dlib-bin pyastar2d dijkstra3d igraph pandas \
+	osrm-bindings routingkit-cch
 
 .PHONY: demo test bench docs clean
 
@@ -15,28 +13,32 @@ demo: .venv/installed
 	$(BIN)/margem demo
 
 test: $(BIN)/tox
-	PATH="$(TOX_PATH)" $(BIN)/tox run-parallel --parallel-no-spinner $(TOX)
+	$(BIN)/tox run-parallel --parallel-no-spinner $(TOX)
 
 bench: .venv/installed
-	$(UV) --editable ".[geo,dask]" ./docs/example-plugin $(PEERS)
+	$(INSTALL) --editable ".[geo,dask]" ./docs/example-plugin $(PEERS)
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u OPENBLAS_NUM_THREADS \
 		$(BIN)/python -m tests.benchmarks $(JOBS)
 
 docs: .venv/installed
-	$(UV) mkdocs
+	$(INSTALL) mkdocs
 	$(BIN)/python docs/make_reference.py
 	$(BIN)/mkdocs build --strict
 
 clean:
-	rm -rf .venv .tox site margem-demo
+	rm -rf .venv .venv-uv .tox site margem-demo
 
-$(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet uv
+# Run from outside this folder, where pyenv would insist on the version in .python-version.
+$(UV):
+	cd / && $(PYTHON) -m venv "$(CURDIR)/.venv-uv"
+	.venv-uv/bin/python -m pip install --quiet uv
 
-$(BIN)/tox: | $(BIN)/uv
-	$(UV) tox tox-uv
+$(BIN)/python: | $(UV)
+	$(UV) venv --quiet --clear --python $(shell cat .python-version) .venv
 
-.venv/installed: $(METADATA) | $(BIN)/uv
-	$(UV) --editable .
+$(BIN)/tox: | $(BIN)/python
+	$(INSTALL) tox tox-uv
+
+.venv/installed: $(METADATA) | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@

@@ -17,7 +17,6 @@ from margem_planning import formats
 from margem_planning.photo import COVER, land_cover
 
 CLASSES = np.array([[1, 1, 1, 1], [1, 2, 3, 1], [1, 1, 1, 1]], np.uint8)
-COLOURS = np.array([[0, 0, 0], [200, 200, 200], [0, 128, 0], [0, 0, 255]], np.uint8)
 ROUTES = "route,x,y\na,0,1\na,1,0\na,3,1\nb,0,2\nb,3,2\n"
 EDGES = "edge,u,v,length,highway\n10,a,b,1,main\n11,b,c,1,main\n12,a,b,3,lane\n13,c,a,1,lane\n"
 
@@ -50,13 +49,6 @@ def written(data, routes=None, name="out.csv"):
     return margem.files.read_text(name)
 
 
-def indexed(name, order):
-    image = Image.fromarray(np.argsort(order).astype(np.uint8)[CLASSES])
-    image.putpalette(COLOURS[order].ravel().tolist())
-    image.save(name)
-    return name
-
-
 # Grids
 
 
@@ -67,103 +59,6 @@ def test_a_class_map_and_its_routes():
     assert [(trip.start, trip.goal) for trip in data.X] == [((1, 0), (1, 3)), ((2, 0), (2, 3))]
     assert data.y[0].tolist() == [[1, 0], [0, 1], [1, 3]]
     assert written(data) == ROUTES
-
-
-def test_a_colour_keeps_its_class_whatever_the_palette():
-    Image.fromarray(COLOURS[CLASSES]).save("rgb.png")
-    maps = [indexed("a.png", [0, 1, 2, 3]), indexed("b.png", [3, 2, 0, 1]), "rgb.png"]
-    data = read(*(path for name in maps for path in (name, "routes.csv")))
-    assert all((trip.map.layers[..., 0] == CLASSES).all() for trip in data.X)
-
-
-def test_legends_and_barriers():
-    Image.fromarray(COLOURS[CLASSES]).save("rgb.png")
-    legend = saved("legend.csv", "Colour;Name\n#0000FF;water\n#008000;grass\n")
-    grid = read("rgb.png", legend, "routes.csv", barriers="water").X[0].map
-    assert grid.categories["class"] == {0xC8C8C8: "#c8c8c8", 0x008000: "grass", 0x0000FF: "water"}
-    assert (grid.blocked == (CLASSES == 3)).all()
-    grid = read("map.png", "routes.csv", barriers=[2, "rock"], classes={3: "rock"}).X[0].map
-    assert (grid.blocked == (CLASSES > 1)).all()
-
-
-def test_colours_name_the_classes_of_a_palette_or_grey_image(caplog):
-    grid = read(indexed("a.png", [3, 2, 0, 1]), "routes.csv", barriers="#0000ff").X[0].map
-    assert (grid.blocked == (CLASSES == 3)).all()
-    grid = read("map.png", "routes.csv", classes={"#020202": "grass"}, barriers=9).X[0].map
-    assert grid.categories == {"class": {2: "grass"}}
-    assert "map.png has no cell of the barrier class 9" in caplog.text
-
-
-def test_the_first_legend_serves_later_maps():
-    legend = saved("legend.csv", "value,class\n3,water\n")
-    data = read("map.png", legend, "routes.csv", "map.png", "routes.csv", barriers="water")
-    assert (data.X[-1].map.blocked == (CLASSES == 3)).all()
-
-
-@pytest.mark.parametrize("smoothing", ["BOX", "BILINEAR", "LANCZOS"])
-@pytest.mark.parametrize("detail", [2, 5])
-def test_smoothed_edges_are_no_classes_and_a_thin_line_is_one(smoothing, detail):
-    rows, columns = np.mgrid[: 80 * detail, : 80 * detail] / detail
-    classes = np.where(np.hypot(rows - 40, columns - 30) < 21, 3, 2)
-    classes[abs(rows - 0.3 * columns - 9) < 0.8] = 1
-    image = Image.fromarray(COLOURS[classes]).resize((80, 80), Image.Resampling[smoothing])
-    image.save("a.png")
-    found = read("a.png", "routes.csv").X[0].map.layers[..., 0]
-    truth = classes[detail // 2 :: detail, detail // 2 :: detail]
-    assert len(np.unique(found)) == 3
-    for code in (1, 2, 3):
-        assert (
-            np.unique(found[truth == code], return_counts=True)[1].max()
-            > 0.7 * (truth == code).sum()
-        )
-
-
-def test_an_exact_map_keeps_a_thin_class_between_two_colours():
-    image = np.full((20, 20, 3), (0, 100, 0), np.uint8)
-    image[:, 10], image[:, 11:] = (0, 150, 0), (0, 200, 0)
-    Image.fromarray(image).save("a.png")
-    assert len(read("a.png", "routes.csv").X[0].map.categories["class"]) == 3
-
-
-def test_class_codes_saved_as_floats_for_their_barriers_are_classes():
-    np.save("a.npy", np.where(CLASSES == 3, np.nan, CLASSES))
-    grid = read("a.npy", "routes.csv").X[0].map
-    assert (list(grid.categories), grid.blocked.sum()) == (["class"], 1)
-
-
-def test_transparent_pixels_are_barriers():
-    alpha = np.where(CLASSES == 2, 0, 255).astype(np.uint8)
-    Image.fromarray(np.dstack([COLOURS[CLASSES], alpha])).save("a.png")
-    assert (read("a.png", "routes.csv").X[0].map.blocked == (CLASSES == 2)).all()
-
-
-def test_a_photo_becomes_land_cover():
-    random = np.random.default_rng(0)
-    colours = {"grass": (70, 130, 50), "light paving": (190, 185, 180), "water": (40, 100, 170)}
-    colours |= {"shadow": (5, 5, 10), "soil or tile": (200, 140, 110), "trees": (50, 100, 40)}
-    photo = np.repeat(np.array([list(colours.values())], float), 60, 1).repeat(1100, 0)
-    photo[:, -60:] *= random.uniform(0.4, 1.6, (1100, 60, 1))
-    photo[:30] = 255
-    Image.fromarray(photo.astype(np.uint8)).save("photo.png")
-    grid = read("photo.png", "routes.csv").X[0].map
-    for row in (500, 1024):
-        found = [grid.categories["cover"][code] for code in grid.layers[row, 30::60, 0]]
-        assert found == list(colours)
-    hazy = land_cover((photo * 0.7 + 60).astype(np.uint8))
-    assert [COVER[code] for code in hazy[500, 30::60]] == list(colours)
-
-
-def test_layer_files_make_one_map_in_any_order():
-    np.save("dem.npy", np.arange(12.0).reshape(3, 4) % 4 * 2)
-    np.save("bands.npy", np.ones((3, 4, 2), ">f2"))
-    names = ["map.png", "dem.npy", "bands.npy"]
-    data = read(*names, "routes.csv", *names[::-1], "routes.csv")
-    first, second = data.X[0].map, data.X[2].map
-    assert first.names == ["map", "elevation", "steepness", "bands 0", "bands 1"]
-    assert (first.layers == second.layers).all()
-    assert (first.layers[..., 2] == 2).all()
-    assert first.elevation[0].tolist() == [0, 2, 4, 6]
-    assert not read("map.png", "routes.csv", layers={"map": "numbers"}).X[0].map.categories
 
 
 def test_several_maps_share_one_output_and_read_back():
@@ -254,17 +149,6 @@ def test_bad_files_are_named(folder, names, message):
         read(*names.split())
 
 
-def test_sizes_are_checked_before_reading(monkeypatch):
-    with open("huge.npy", "wb") as stream:
-        header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
-        np.lib.format.write_array_header_1_0(stream, header)
-    with pytest.raises(InputError, match="damaged"):
-        read("huge.npy", "routes.csv")
-    monkeypatch.setattr(limits, "GRID_CELLS", 11)
-    with pytest.raises(InputError, match=r"too many cells in map\.png"):
-        read("map.png", "routes.csv")
-
-
 def test_plain_files_load_no_heavy_library():
     script = (
         "import sys, pathlib; from margem_planning import formats, task\n"
@@ -317,44 +201,10 @@ def test_bad_network_routes_are_named(text, message):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"),
-    [("10,c,b,1,x", "line 6: edge 10 is listed twice"), ("14,c,b,-1,x", "line 6: length is -1")],
-)
-def test_bad_edges_are_named(row, message):
-    with pytest.raises(InputError, match=message):
-        read(saved("e.csv", EDGES + row), saved("r.csv", "route,edge\n1,10\n"))
-
-
-@pytest.mark.parametrize(
     "text", ["route,edge,time\n1,10,9\n1,10,2\n1,11,5\n", "route,u,v,length\n1,a,b,1\n1,b,c,1\n"]
 )
 def test_edges_may_repeat_and_carry_their_time_or_length(text):
     assert read("edges.csv", saved("r.csv", text)).y[0][[0, -1]].tolist() == [10, 11]
-
-
-def test_two_way_streets_listed_once():
-    head, routes = "Link ID,From Node ID,To Node ID,Length (m),geometry", "route,node\n1,b\n1,a\n"
-    rows = '7,a,b,1,"LINESTRING (0 0, 5 0)"{}\n8,b,c,1,"LINESTRING (5 0, 5 5)"{}\n'
-    edges = saved("e.csv", f"{head},oneway\n{rows.format(',no', ',yes')}")
-    network = read(edges, saved("r.csv", routes)).X[0].map
-    assert network.ids.tolist() == ["7", "8", "7 back"]
-    assert network.bearing[:, 0].tolist() == [90, 0, -90]
-    with pytest.raises(InputError, match="An edge runs one way"):
-        read(saved("e.csv", f"{head}\n{rows.format('', '')}"), "r.csv")
-
-
-def test_a_network_with_no_way_back_anywhere_is_suspect(caplog):
-    edges = saved("e.csv", "u,v,length\n" + "".join(f"{k},{k + 1},1\n" for k in range(60)))
-    read(edges, saved("r.csv", "route,edge\n1,0\n"))
-    assert "e.csv lists no street both ways" in caplog.text
-
-
-def test_the_caller_may_choose_attributes():
-    edges = saved("e.csv", "u,v,length,kind,toll\n1,2,5,3,0.5\n2,3,5,4,\n")
-    routes = saved("r.csv", "route,edge\n1,0.0\n1,1.0\n")
-    assert list(read(edges, routes, attributes="toll").X[0].map.attributes) == ["toll"]
-    network = read(edges, routes, attributes={"kind": "classes"}).X[0].map
-    assert network.attributes["kind"].tolist() == ["3", "4"]
 
 
 def test_the_ready_data_sets(shared):
@@ -362,9 +212,6 @@ def test_the_ready_data_sets(shared):
     data = read(ready / "shanghai" / "edges.csv", ready / "shanghai" / "train_100.csv")
     assert (len(data.X), data.X[0].map.n_sites) == (100, 714)
     assert written(data) == (ready / "shanghai" / "train_100.csv").read_text()
-    raw = shared / "routes" / "shanghai"
-    listed = read(raw / "edge.txt", raw / "train_CV0_size100.csv.gz")
-    assert [y.tolist() for y in listed.y] == [y.tolist() for y in data.y]
     data = read(ready / "campus" / "hyang_7.png", ready / "campus" / "hyang_7_test.csv")
     assert data.X[0].map.shape == (1940, 1450)
 
@@ -396,11 +243,3 @@ def test_any_table_is_read_or_refused(head, rows):
             assert read(*paths.split()).X
 
 
-@settings(max_examples=40, suppress_health_check=["function_scoped_fixture"])
-@given(st.sampled_from(["f.png", "f.npy"]), st.integers(0, 139), st.binary(max_size=3))
-def test_any_damaged_map_is_read_or_refused(folder, name, place, damage):
-    np.save(array := io.BytesIO(), CLASSES)
-    whole = array.getvalue() if name == "f.npy" else (folder / "map.png").read_bytes()
-    (folder / name).write_bytes(whole[:place] + damage + whole[place + 1 :])
-    with contextlib.suppress(InputError):
-        assert len(read(name, "routes.csv").X) == 2

@@ -7,6 +7,7 @@ import pytest
 
 import margem
 from margem_planning import Grid, Trip, shortest_path
+from margem_planning.landscape import landscape
 from margem_planning.task import RouteTask
 from margem_planning.tracks import joining as tracks
 
@@ -75,26 +76,70 @@ def read(tmp_path, monkeypatch):
     return routes
 
 
-def test_trips_numbered_by_user_stay_apart(read):
-    text = "user_id,trip_id,x,y\n7,1,0,0\n7,1,1,0\n8,1,4,0\n8,1,3,0\n"
-    assert read(text) == [[0, 1], [4, 3]]
+def test_points_off_the_map_or_on_barriers_are_dropped_unless_refused(read):
+    text = "route,x,y\n1,2,2\n1,1,1\n1,0,0\n1,-1,0\n"
+    assert read(text) == read(text + "2,9,9\n") == [[1, 0]]
+    with pytest.raises(margem.InputError, match=r"line 5.*off the map.*skip_blocked"):
+        read(text, skip_blocked=False)
 
 
-def test_times_with_offsets_give_the_order(read):
-    rows = "1,2024-05-01 09:30:00+01:00,1,0\n1,2024-05-01 10:00:00+02:00,0,0\n"
-    assert read("route,datetime,x,y\n" + rows) == [[0, 1]]
+def cut(grid, *tracks):
+    trips = [Trip(grid, track[0], track[-1]) for track in tracks]
+    return margem.compose("route").prepare(trips, tracks)
 
 
-def test_a_missing_time_matters_only_among_unsorted_rows(read):
-    assert read("route,time,x,y\n1,1,0,0\n1,,1,0\n1,3,2,0\n") == [[0, 1, 2]]
-    with pytest.raises(margem.InputError, match="line 3: the rows are not in order"):
-        read("route,time,x,y\n1,3,2,0\n1,,1,0\n1,1,0,0\n")
+def river(kind):
+    """Return a map whose river has one bridge, far from a walk's two ends, and that walk."""
+    water = np.zeros((100, 60))
+    water[6:, 28:32] = 1
+    walk = shortest_path(1 + 99 * water, (90, 24), (88, 35)).nodes
+    if kind == "ravine":
+        return Grid(0 * water, elevation=-30 * water), walk
+    categories = ["layer 0"] if kind == "class" else None
+    return Grid(water * (kind != "none"), categories=categories), walk
 
 
-def test_stray_points_are_refused_or_left_out(read):
-    text = "route,x,y\n1,2,2\n1,1,1\n1,-70,0\n1,0,0\n"
-    with pytest.raises(margem.InputError, match=r"line 4.*off the map.*skip_blocked"):
-        read(text)
-    assert read(text, skip_blocked=True) == [[1, 0]]
-    with pytest.raises(margem.InputError, match="route 2: no point is on a free cell"):
-        read(text + "2,9,9\n", skip_blocked=True)
+@pytest.mark.parametrize("jitter", [0, 0.7])
+@pytest.mark.parametrize(("kind", "trips"), [("class", 1), ("number", 1), ("ravine", 1), ("none", 2)])
+def test_a_long_way_round_is_one_trip_only_if_some_costs_explain_it(kind, trips, jitter):
+    grid, walk = river(kind)
+    track = np.round(walk + np.random.default_rng(0).normal(0, jitter, walk.shape)).astype(int)
+    assert len(cut(grid, track).X) == trips
+
+
+def test_a_round_trip_is_split_where_it_turns_though_that_is_not_its_farthest_point():
+    grid, walk = river("class")
+    there, back = cut(grid, np.concatenate([walk, walk[-2::-1]])).X
+    assert np.abs(np.subtract(there.goal, walk[-1])).max() <= 2
+    assert (there.start, there.goal, back.goal) == ((90, 24), back.start, (90, 24))
+
+
+def test_a_stray_fix_is_dropped_and_a_lone_waypoint_is_not():
+    grid, line = Grid(np.zeros((60, 60))), tracks.line(np.array([[5, 0], [5, 59]]), 8)
+    stray = np.insert(line, 30, (50, 30), axis=0)
+    data = cut(grid, stray, np.array([(5, 0), (40, 30), (5, 59)]))
+    assert list(map(len, data.y)) == [60, 3]
+    assert data.notes["tracks"]["dropped"] == {"stray": 1}
+
+
+def test_a_fix_across_a_wall_does_not_break_the_track():
+    ground = np.zeros((9, 40))
+    ground[4] = np.nan
+    track = tracks.line(np.array([[3, 0], [3, 39]]), 8)
+    track[20] = (5, 20)
+    assert len(cut(Grid(ground), track).y[0]) == 39
+
+
+@pytest.mark.parametrize("learner", ["perturbed", "cutting-plane", "subgradient"])
+def test_every_learner_sees_through_jitter(learner):
+    if learner == "cutting-plane":
+        pytest.importorskip("cvxopt")
+    grid, random = landscape(size=SIDE, seed=3), np.random.default_rng(0)
+    costs = np.array([1, 1.5, 3, 5, 9])[grid.layers[..., 0]]
+    ends = [((a, 2), (b, SIDE - 3)) for a, b in random.integers(SIDE, size=(40, 2))]
+    best = [shortest_path(costs, *pair) for pair in ends]
+    X = [Trip(grid, *pair) for pair in ends]
+    y = [logged(path.nodes, 1, 1.5, random) for path in best[:24]]
+    planned = margem.compose("route", learner=learner).fit(X[:24], y).predict(X[24:])
+    total = sum(costs.ravel()[index] @ amount for index, amount in map(grid.parts, planned))
+    assert total <= 1.04 * sum(path.cost for path in best[24:])

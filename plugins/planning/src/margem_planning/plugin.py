@@ -33,5 +33,6 @@ def margem_oracles() -> dict[str, str]:
 def margem_commands() -> dict[str, str]:
     return {
         "plan": "margem_planning.commands.plan:plan",
+        "trips": "margem_planning.commands.trips:trips",
         "trust": "margem_planning.commands.trust:trust",
     }

@@ -1,10 +1,11 @@
 """The route task: trips on a grid or a network, and the routes that someone took."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 
 import margem
@@ -13,15 +14,15 @@ from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.noise import smooth_noise
 from margem_planning.maps.trip import Trip
-from margem_planning.tracks import joining as tracks
-from margem_planning.tracks import resolution
-from margem_planning.tracks.views import Frame, Leg, View
+from margem_planning.tracks import examples, joining, resolution, stage
+from margem_planning.tracks.examples import each
+from margem_planning.tracks.fixes import Account
+from margem_planning.tracks.views import Frame, Leg
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
-
-_GRAINS_IN_A_ROUTE = 5
+log = logging.getLogger("margem")
 
 
 class RouteTask(margem.Task):
@@ -48,20 +49,34 @@ class RouteTask(margem.Task):
     )
     accuracy: float | str = setting(
         "auto",
-        "How many cells a track may lie from the route taken; 'auto' measures the tracks' jitter.",
+        "How far a fix may lie from the route taken, in cells, or in metres on a network; "
+        "'auto' measures it.",
         low=0,
         high=2**15,
         choices=("auto",),
         kind=float,
     )
+    stop_seconds: float = setting(300.0, "A stop longer than this ends a trip.", low=1)
     skip_blocked: bool = setting(
-        False, "Leave out track points on barriers or, in files, off the map; else refuse them."
+        True, "Drop and count the fixes that lie on barriers or off the map; else refuse them."
+    )
+    track_layer: str | None = setting(None, "The layer of tracks, in a file with several.")
+    mode: str | None = setting(
+        None, "Who travels on an OpenStreetMap file.", choices=("car", "bike", "foot")
+    )
+    layer: str | None = setting(None, "The layer of streets, in a file with several.")
+    crossings: str | None = setting(
+        None,
+        "What it means where bare lines cross without a shared vertex.",
+        choices=("bridges", "junctions"),
     )
     moves: int = setting(8, "The moves on maps read from files: 4, 8 or 16.", low=4, high=16)
     barriers: Any = setting(None, "The class codes in map files that are impassable.")
     classes: Any = setting(None, "Names for the class codes in map files, as {code: name}.")
     layers: Any = setting(
-        None, "How to read layer files, as {name: 'classes', 'numbers', 'elevation' or 'photo'}."
+        None,
+        "How to read layer files, as {name: 'classes', 'numbers', 'elevation', "
+        "'elevation in feet' or 'photo'}.",
     )
     attributes: Any = setting(
         None, "The columns of an edge table to learn from; by default all but ids and names."
@@ -80,11 +95,30 @@ class RouteTask(margem.Task):
     def minimises(self) -> bool:
         return True
 
+    @property
+    def rules(self) -> stage.Rules:
+        accuracy = None if self.accuracy == "auto" else float(self.accuracy)
+        return stage.Rules(float(self.stop_seconds), accuracy, self.skip_blocked)
+
     # Examples
+
+    def prepare(self, data: margem.Data) -> tuple[margem.Data, list[int]]:
+        """Clean the tracks and cut them into trips."""
+        found, accounts = examples.cut(_trips(data.X), data.y, self.rules)
+        if not accounts:
+            return data, list(range(len(found)))
+        total = Account.summed(accounts)
+        if not found:
+            raise margem.InputError(f"the tracks hold no usable trip: {total.losses()}")
+        if total.mostly_lost:
+            log.warning("most of the tracks' points are not used: %s", total.losses())
+        origins, trips, routes = map(list, zip(*found, strict=True))
+        notes = data.notes | ({"tracks": total.summary()} if total.dropped or +total.cuts else {})
+        return attrs.evolve(data, X=trips, y=routes, notes=notes), origins
 
     def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Trip], Sequence[Ints]]:
         trips = _trips(X)
-        if trips and isinstance(trips[0].map, Grid):
+        if trips and trips[0].map.kind == "grid":
             trips, routes = self._fit_grids(trips, y)
         else:
             routes = self.outputs(trips, y)
@@ -93,63 +127,34 @@ class RouteTask(margem.Task):
                 "every route ends in the cell or edge where it starts, so none shows a choice; "
                 "give longer routes, or set a smaller cell"
             )
-        steps = [_steps(trip.map, route) for trip, route in zip(trips, routes, strict=True)]
-        self.unit = float(np.mean(steps or 1))
+        self.unit = float(np.mean(list(map(_steps, trips, routes, strict=True)) or 1))
         return trips, routes
-
-    def inputs(self, X: Any) -> Sequence[Trip]:
-        """Put trips on blocks, unless their map has barriers, which only its cells can show."""
-        trips = _trips(X)
-        views = {
-            area: View(Frame.whole(area, self.cell_))
-            for area in {trip.map for trip in trips}
-            if self.cell_ > 1 and isinstance(area, Grid) and not area.blocked.any()
-        }
-        return [
-            Leg(views[trip.map], np.array([trip.start, trip.goal]), trip.name)
-            if trip.map in views
-            else trip
-            for trip in trips
-        ]
-
-    def outputs(self, inputs: Sequence[Trip], y: Any) -> list[Ints]:
-        return _each(self._route, inputs, y)
-
-    def answers(self, inputs: Sequence[Trip], outputs: Sequence[Ints]) -> list[np.ndarray]:
-        return [_answer(trip, route) for trip, route in zip(inputs, outputs, strict=True)]
-
-    def _route(self, trip: Trip, track: Any) -> Ints:
-        if isinstance(trip.map, Network):
-            return tracks.edge_route(trip, trip.map, track)
-        grid = Frame.of(trip.map).grid
-        whole = Trip(grid, *trip.ends) if isinstance(trip, Leg) else trip
-        route = tracks.join(grid, self._waypoints(whole, track))
-        return trip.coarsened(route) if isinstance(trip, Leg) else route
-
-    def _waypoints(self, trip: Trip, track: Any) -> Ints:
-        assert isinstance(trip.map, Grid)
-        return tracks.waypoints(trip, trip.map, track, self.skip_blocked)
 
     def _fit_grids(self, trips: Sequence[Trip], y: Any) -> tuple[list[Trip], list[Ints]]:
-        grids: list[Any] = [trip.map for trip in trips]
-        points = _each(self._waypoints, trips, y)
-        points = [tracks.one_way(track, back=k % 2 == 1) for k, track in enumerate(points)]
-        routes = _each(lambda trip, track: tracks.join(trip.map, track), trips, points)
-        chosen = self.cell != "auto"
-        self.cell_ = int(self.cell) if chosen else resolution.choose_cell(grids, points, routes)
+        points = each(examples.waypoints, trips, y)
+        routes = each(lambda trip, track: joining.join(trip.map, track), trips, points)
         measured = self.accuracy == "auto"
-        self.accuracy_ = tracks.jitter(points, routes) if measured else float(self.accuracy)
-        legs: dict[int, tuple] = {}
-        numbers = defaultdict(list)
-        for number, grid in enumerate(grids):
-            numbers[grid].append(number)
-        for grid, own in numbers.items():
-            found = resolution.training_legs(grid, self.cell_, [routes[k] for k in own], len(grids))
-            legs.update(zip(own, found, strict=True))
-        trips, routes = map(list, zip(*(legs[k] for k in range(len(grids))), strict=True))
-        extent = np.median([np.hypot(*np.ptp(route, axis=0)) for route in routes])
-        self.grain = self.cell_ * max(2.0, float(extent) / _GRAINS_IN_A_ROUTE)
-        return trips, routes
+        self.accuracy_ = joining.jitter(points, routes) if measured else float(self.accuracy)
+        found = resolution.for_training([trip.map for trip in trips], points, routes, self.cell)
+        for given, trip in zip(trips, found.trips, strict=True):
+            trip.name, trip.track = given.name, given.track
+        self.cell_, self.grain = found.cell, found.grain
+        return found.trips, found.routes
+
+    def inputs(self, X: Any) -> Sequence[Trip]:
+        return resolution.for_planning(_trips(X), self.cell_)
+
+    def outputs(self, inputs: Sequence[Trip], y: Any) -> list[Ints]:
+        return each(_route, inputs, y)
+
+    def answers(self, inputs: Sequence[Trip], outputs: Sequence[Ints]) -> list[np.ndarray]:
+        """A trip that no route serves gets an empty one."""
+        if lost := [k for k, route in enumerate(outputs) if not len(route)]:
+            first = inputs[lost[0]].name or f"trip {lost[0] + 1}"
+            log.warning(
+                "no path serves %d of %d trips; the first is %s", len(lost), len(inputs), first
+            )
+        return [_answer(trip, route) for trip, route in zip(inputs, outputs, strict=True)]
 
     def verify(self) -> None:
         sizes = (self.cell_, self.unit, self.grain, 1 + self.accuracy_)
@@ -166,13 +171,13 @@ class RouteTask(margem.Task):
         return x.map.n_sites
 
     def admits(self, x: Trip, output: Ints) -> bool:
-        return tracks.legal(x.map, output) and x.connects(output)
+        return joining.legal(x.map, output) and x.connects(output)
 
     def leeway(self, x: Trip, output: Ints) -> Ints | None:
         if not isinstance(x.map, Grid):
             return None
         radius = self.accuracy_ / Frame.of(x.map).cell
-        return tracks.band(x.map, output, radius) if radius >= 1 else None
+        return joining.band(x.map, output, radius) if radius >= 1 else None
 
     def noise(self, x: Trip, n_parts: int, random: np.random.Generator) -> Floats:
         """Draw noise that is smooth over a grid, or apart for each edge. Links get none."""
@@ -189,7 +194,7 @@ class RouteTask(margem.Task):
         self, inputs: Sequence[Trip], y: Any, predictions: Any, weights: Floats | None = None
     ) -> float:
         """Return the mean edge F1 on networks, or minus the mean distance on grids."""
-        figures = _each(_closeness, inputs, y, predictions)
+        figures = each(_similarity, inputs, y, predictions)
         if not figures:
             raise margem.InputError("there are no routes to score")
         return float(np.average(figures, weights=weights))
@@ -245,33 +250,35 @@ def _trips(X: Any) -> list[Trip]:
     return trips
 
 
-def _each[Result](
-    function: Callable[..., Result], trips: Sequence[Any], *routes: Any
-) -> list[Result]:
-    """Call a function on each trip and its routes, and say which one an error is about."""
-    for side in routes:
-        if not hasattr(side, "__len__") or len(side) != len(trips):
-            count = len(side) if hasattr(side, "__len__") else "no list of"
-            raise margem.InputError(f"there are {len(trips)} trips but {count} routes")
-    results: list[Result] = []
-    try:
-        for arguments in zip(trips, *routes, strict=True):
-            results.append(function(*arguments))
-    except margem.InputError as error:
-        name = trips[len(results)].name or f"route {len(results) + 1} of {len(trips)}"
-        raise type(error)(f"{name}: {error}") from None
-    return results
+def _on_map(trip: Trip) -> Trip:
+    """Return a trip that may lie on blocks as one on the map itself."""
+    if not isinstance(trip, Leg):
+        return trip
+    whole = Trip(trip.map.frame.grid, *trip.ends)
+    whole.track = trip.track
+    return whole
 
 
-def _steps(area: Grid | Network, route: Ints) -> float:
-    index, amount = area.parts(route)
-    return float(amount[index < area.n_sites].sum())
+def _route(trip: Trip, track: Any) -> Ints:
+    if trip.map.kind == "network":
+        return examples.edge_route(trip, track)
+    whole = _on_map(trip)
+    return resolution.on_view(trip, joining.join(whole.map, examples.waypoints(whole, track)))
+
+
+def _steps(trip: Trip, route: Ints) -> float:
+    index, amount = trip.parts(route)
+    return float(amount[index < trip.map.n_sites].sum())
 
 
 def _answer(trip: Trip, route: Ints) -> np.ndarray:
-    return trip.refined(route) if isinstance(trip, Leg) else trip.answer(route)
+    return trip.answer(resolution.on_map(trip, route) if len(route) else route)
 
 
-def _closeness(trip: Trip, track: Any, other: Any) -> float:
-    area = trip.map.frame.grid if isinstance(trip, Leg) else trip.map
-    return area.similarity(area.numbered(track), area.numbered(other))
+def _similarity(trip: Trip, track: Any, other: Any) -> float:
+    """An empty route shares no edge with any other. On a grid it counts as staying at the start."""
+    whole = _on_map(trip)
+    if not len(other) and trip.map.kind == "network":
+        return 0.0
+    routes = track, other if len(other) else [whole.start]
+    return whole.map.similarity(*map(whole.map.numbered, routes))

@@ -22,7 +22,9 @@ _OUTPUTS = ("output", "surface", "cost_to_go", "potentials", "picture")
     "--learn", multiple=True, type=_PATH, help="First learn the costs from these routes on MAP."
 )
 @cli.set_option
-@click.option("--cost", metavar="COLUMN", help="The costs of an edge table. [default: cost]")
+@click.option(
+    "--cost", metavar="COLUMN", help="A column of edge costs; on an OSM file, time or length."
+)
 @click.option(
     "--oracle", metavar="NAME", help="astar, dijkstra, bellman-ford, bellman, primal-lp or dual-lp."
 )
@@ -38,7 +40,7 @@ _OUTPUTS = ("output", "surface", "cost_to_go", "potentials", "picture")
 def plan(registry: margem.Registry, /, paths: Sequence[Path], as_json: bool, **given: Any) -> None:
     """Plan routes on a cost file, or on a map's learned costs.
 
-    MAP is a raster of costs, an edge table or a Moving AI map; with --model or --learn, it is a
+    MAP is a raster of costs, a network or a Moving AI map; with --model or --learn, it is a
     map as `margem train route` reads it. Trips come from --from and --to, or from route files.
     """
     _check(paths, given)
@@ -60,8 +62,7 @@ def _check(paths: Sequence[Path], given: dict[str, Any]) -> None:
     outputs = [given[name] for name in _OUTPUTS if given[name]]
     faults = {
         "give --model or --learn, not both": given["model"] and given["learn"],
-        "--set changes how costs are learned; add --learn": given["assignments"]
-        and not given["learn"],
+        "a model keeps its own settings; leave out --set": given["assignments"] and given["model"],
         "--cost and --potentials are for cost files, not for learned costs": learned
         and (given["cost"] or given["potentials"]),
         "a model plans with the moves that it learned with": given["model"] and given["moves"],

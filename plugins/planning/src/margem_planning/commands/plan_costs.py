@@ -1,5 +1,6 @@
 """The two kinds of costs that `margem plan` takes, behind one interface."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,18 +11,20 @@ import margem
 from margem import Floats, InputError, sparse
 from margem_planning import paths
 from margem_planning.errors import NoPathError
-from margem_planning.formats.networks import tables as networks
-from margem_planning.formats.rasters import files as rasters
+from margem_planning.formats.networks import reading as networks
+from margem_planning.formats.networks.columns import LENGTH
+from margem_planning.formats.rasters.costs import read_costs
 from margem_planning.formats.reading import Source, is_raster
-from margem_planning.maps.edges import Edges
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.oracles import Planner
 from margem_planning.search.priced_maps import PricedNetwork, priced
-from margem_planning.search.spaces import GivenTurns
+from margem_planning.search.spaces import GivenTurns, of_edges
 from margem_planning.surfaces import cost_surface
 from margem_planning.tracks.views import Frame
+
+log = logging.getLogger("margem")
 
 
 class Plan(NamedTuple):
@@ -32,37 +35,41 @@ class Plan(NamedTuple):
 
 
 class GivenCosts:
-    """The values of a raster, or a column of an edge table. Turns cost nothing."""
+    """The values of a raster, or a column of an edge table. Turns cost nothing.
 
-    def __init__(self, sources: Sequence[Source], column: str | None, moves: int) -> None:
+    Nothing says how an edge's cost is spread along it, so trips run from node to node.
+    """
+
+    by_node = True
+
+    def __init__(self, task: Any, sources: Sequence[Source], column: str | None) -> None:
         first = sources[0]
         self.map: Grid | Network
+        self.costs: Any
         self.options: dict[str, Any] = {}
         if isinstance(first, Path) and is_raster(first):
-            self._read_raster(first, moves, alone=len(sources) == 1 and column is None)
-            return
-        self.map = network = networks.read_network(sources, None, {"attributes": {}}, False)
-        table = network.geo.table
-        column = table.need(column) if column else table.find("cost", "weight", *networks.LENGTH)
-        if column is None and network.geometry is None:
-            table.need("cost", "weight", "length")
-        self.values = table.numbers(column) if column else network.length
-        self.costs: Any = Edges(network.u, network.v, self.values, network.ids)
-
-    def _read_raster(self, path: Path, moves: int, alone: bool) -> None:
-        raster = rasters.read_raster(path)
-        if not alone or raster.tinted or raster.values.shape[2] > 1:
-            raise InputError(
-                f"the costs of a grid are one file with one band, not colours, layers or columns; "
-                f"to plan on {path} as terrain, add --model or --learn"
+            if len(sources) > 1 or column:
+                raise InputError(
+                    "the costs of a grid are one file with one band, not layers or columns; "
+                    f"to plan on {first} as terrain, add --model or --learn"
+                )
+            self.map, self.values, self.notes = read_costs(first, task.moves, task.layers)
+            self.costs, self.options = (
+                self.values,
+                {"moves": task.moves, "spacing": self.map.metric},
             )
-        values = raster.values[..., 0] if raster.palette is None else raster.colours() & 255
-        values = values.astype(np.result_type(raster.values, np.float32), copy=False)
-        values[np.isnan(values) | (False if raster.missing is None else raster.missing)] = np.inf
-        spacing = raster.place.spacing(*values.shape) if raster.place else (1.0, 1.0)
-        self.map = Grid(values, moves, spacing=spacing, geo=raster.place)
-        self.costs = self.values = values
-        self.options = {"moves": moves, "spacing": spacing}
+            return
+        self.map, self.notes = networks.read_network(
+            sources,
+            {"attributes": {}},
+            mode=task.mode,
+            layer=task.layer,
+            crossings=task.crossings,
+            measured=False,
+        )
+        self.values, meaning = _edge_costs(self.map, column)
+        self.notes.append(f"an edge costs its {meaning}")
+        self.costs = of_edges(self.map, self.values)
 
     def default_oracle(self) -> str:
         negative = isinstance(self.map, Network) and self.values.min() < 0
@@ -72,7 +79,19 @@ class GivenCosts:
         return self.values
 
     def plans(self, trips: Sequence[Trip], k: int, oracle: Planner) -> list[list[Plan]]:
-        return [self._plans(trip, k, oracle) for trip in trips]
+        """Return the routes of each trip. One without any is an error only if all are."""
+        planned, errors = list[list[Plan]](), []
+        for trip in trips:
+            try:
+                planned.append(self._plans(trip, k, oracle))
+            except NoPathError as error:
+                planned.append([])
+                errors.append(trip.about(str(error)))
+        if errors and len(errors) == len(trips):
+            raise NoPathError(errors[0])
+        if errors:
+            log.warning("%d of %d trips get no route. %s", len(errors), len(trips), errors[0])
+        return planned
 
     def _plans(self, trip: Trip, k: int, oracle: Planner) -> list[Plan]:
         ends, outer = [trip.start, trip.goal], []
@@ -82,13 +101,10 @@ class GivenCosts:
             ends = [network.v.item(trip.source), network.u.item(trip.target)]
             outer = [trip.source, trip.target]
         options: dict[str, Any] = self.options | {"oracle": oracle}
-        try:
-            if k == 1:
-                found = [paths.shortest_path(self.costs, *ends, **options)]
-            else:
-                found = paths.k_shortest_paths(self.costs, ends[0], ends[1], k, **options)
-        except NoPathError as error:
-            raise NoPathError(trip.about(str(error))) from None
+        if k == 1:
+            found = [paths.shortest_path(self.costs, *ends, **options)]
+        else:
+            found = paths.k_shortest_paths(self.costs, ends[0], ends[1], k, **options)
         if isinstance(network, Grid):
             return [Plan(path.nodes, path.cost, path.potentials) for path in found]
         return [
@@ -105,11 +121,27 @@ class GivenCosts:
         return paths.cost_to_go(self.costs, goal, oracle=oracle, **self.options)
 
 
+def _edge_costs(network: Network, column: str | None) -> tuple[Floats, str]:
+    """Return the cost of each edge, and what it is."""
+    if table := getattr(network.geo, "table", None):
+        column = table.need(column) if column else table.find("cost", "weight", *LENGTH)
+        if column is None and network.geometry is None:
+            table.need("cost", "weight", "length")
+        return (table.numbers(column), column) if column else (network.length, "length")
+    if column not in (None, "time", "length"):
+        raise InputError(f"this map has no column {column}; give --cost time or --cost length")
+    if column == "length" or network.travel_time is None:
+        return network.length, "length in metres"
+    return network.travel_time, "travel time in seconds"
+
+
 class LearnedCosts:
     """A model's costs on one map, with those of its slopes or turns."""
 
-    def __init__(self, model: margem.Model, map: Grid | Network) -> None:
-        self.model, self.map = model, map
+    by_node = False
+
+    def __init__(self, model: margem.Model, map: Grid | Network, notes: Any) -> None:
+        self.model, self.map, self.notes = model, map, notes
 
     def default_oracle(self) -> str:
         return self.model.composition_.names["oracle"]
@@ -126,6 +158,7 @@ class LearnedCosts:
             if trip.map is not searched:
                 searched, costs = trip.map, learner.scores(problem, number)
             outputs = [best[number]] if k == 1 else oracle.k_best(trip, costs, k)
+            outputs = list(filter(len, outputs))
             routes = problem.task.answers([trip] * len(outputs), outputs)
             totals = [sparse.dot(costs, *trip.parts(output)) for output in outputs]
             planned.append(list(map(Plan, routes, totals, strict=True)))

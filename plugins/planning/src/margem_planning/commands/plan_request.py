@@ -1,5 +1,6 @@
 """Carry out one `margem plan`: find the costs and the trips, plan, and write what was asked."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,20 @@ import margem
 from margem import InputError, cli, files, tables
 from margem_planning import formats, movingai
 from margem_planning.commands.plan_costs import GivenCosts, LearnedCosts, Plan
+from margem_planning.commands.settings import route_task
 from margem_planning.formats import reading
 from margem_planning.formats.map_values import check_surface
 from margem_planning.formats.reading import Batch, Source
 from margem_planning.formats.tracks import trips
-from margem_planning.formats.tracks.tables import Tracks, form_of, table_tracks
+from margem_planning.formats.tracks.records import Tracks
+from margem_planning.formats.tracks.tables import form_of, table_tracks
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
+from margem_planning.maps.trip import Trip
 from margem_planning.oracles import Planner
 
 _LISTED, _DRAWN = 20, 12
+_FOR_GIVEN_COSTS = ("mode", "layer", "crossings", "layers")
 
 
 @attrs.frozen
@@ -60,16 +65,17 @@ def run(registry: margem.Registry, request: Request, brief: bool) -> dict[str, A
     given = [reading.read_tracks(source, area, name) for source in trip_files]
     typed = _typed(request, area) if request.goal else None
     given += [typed] if typed and request.start else []
-    laid = [trips.lay(tracks, area, False)[0] for tracks in given]
+    asked = [trips.ask(tracks, area, costs.by_node) for tracks in given]
     with cli.progress("planning"):
-        plans = [costs.plans(batch, request.k, oracle) for batch in laid]
+        plans = [_planned(costs, batch, request.k, oracle) for batch in asked]
         values = _values(request, costs, oracle, typed, plans)
-    batches = [Batch(name, area, _ranked(*pair)) for pair in zip(given, plans, strict=True)]
-    flat = [plan for batch in plans for trip in batch for plan in trip]
-    routes = [plan.route for plan in flat]
+    batches = [_batch(name, area, *pair) for pair in zip(given, plans, strict=True)]
+    pairs = zip(itertools.chain(*asked), itertools.chain(*plans), strict=True)
+    routed = [(trip, plan) for trip, own in pairs for plan in own]
+    flat, routes = [plan for _, plan in routed], [plan.route for _, plan in routed]
     if request.output:
-        data = margem.Data(None, source=batches)
-        formats.write(request.output, data, routes, [plan.cost for plan in flat])
+        data = margem.Data([trip for trip, _ in routed], source=batches)
+        formats.write(request.output, data, routes, [{"cost": plan.cost} for plan in flat])
     for path, (column, array) in values.items():
         formats.write_surface(path, area, array, column, by_node=column != "cost")
     if request.picture:
@@ -78,8 +84,8 @@ def run(registry: margem.Registry, request: Request, brief: bool) -> dict[str, A
         drawn = {"planned": routes[:: -(-len(routes) // _DRAWN) or 1]}
         scene, learned = Scene(area, costs.surface(), drawn, name), isinstance(costs, LearnedCosts)
         cli.save_picture(request.picture, lambda figure: draw_scenes(figure, [scene], learned))
-    names = [name for batch in batches for name in batch.tracks.ids]
-    result = {"oracle": oracle_name, "planned": len(flat)}
+    names = [own for one in batches for k, own in enumerate(one.ids) if k not in one.missing]
+    result = {"read": {name: costs.notes}, "oracle": oracle_name, "planned": len(flat)}
     if isinstance(costs, GivenCosts):
         result |= _published(trip_files, plans)
     return result | _listed(area, names, flat, brief)
@@ -102,16 +108,17 @@ def _costs(
         model = cli.open_model(registry, request.model)
         if (task := model.composition_.task).structure != "route":
             raise InputError(f"{request.model} is not a model of routes")
-        return LearnedCosts(model, reading.read_map(task, map_files, dict(model.layout_ or {})))
+        return LearnedCosts(model, *reading.read_map(task, map_files, dict(model.layout_ or {})))
     if not request.learn:
-        return GivenCosts(map_files, request.cost, request.moves or 8)
+        task = route_task(registry, request.assignments, _FOR_GIVEN_COSTS, moves=request.moves)
+        return GivenCosts(task, map_files, request.cost)
     model = cli.compose(registry, "route", request.assignments, moves=request.moves)
     with cli.progress("learning"):
         group = map_files, [reading.opened(path) for path in request.learn]
         data = reading.read_groups(model.composition().task, [group], None, True)
         for path in filter(None, [request.surface]):
             check_surface(path, data.X[0].map)
-        return LearnedCosts(model.fit(data), data.X[0].map)
+        return LearnedCosts(model.fit(data), data.X[0].map, data.notes)
 
 
 def _typed(request: Request, area: Grid | Network) -> Tracks:
@@ -147,13 +154,10 @@ def _values(
     if request.surface:
         values[request.surface] = "cost", costs.surface()
     if request.cost_to_go and typed:
-        (ends,), by_node = trips.places(typed.only_ends(), area, False)
-        goal = ends.tolist()[-1]
-        if isinstance(area, Network) and not by_node:
-            goal = area.v.item(area.row(goal))
+        goal = trips.last_place(typed, area)
         values[request.cost_to_go] = "cost_to_go", costs.cost_to_go(goal, oracle)
     if request.potentials:
-        first, *others = (trip[0].potentials for batch in plans for trip in batch)
+        first, *others = (trip[0].potentials for batch in plans for trip in batch if trip)
         if first is None or others:
             raise InputError(
                 "--potentials needs one trip, no -k, and --oracle primal-lp or dual-lp"
@@ -164,19 +168,28 @@ def _values(
     return values
 
 
-def _ranked(tracks: Tracks, plans: Sequence[Sequence[Plan]]) -> Tracks:
+def _planned(
+    costs: GivenCosts | LearnedCosts, asked: Sequence[Trip | None], k: int, oracle: Planner
+) -> list[list[Plan]]:
+    found = iter(costs.plans(list(filter(None, asked)), k, oracle))
+    return [next(found) if trip else [] for trip in asked]
+
+
+def _batch(
+    name: str, area: Grid | Network, tracks: Tracks, plans: Sequence[Sequence[Plan]]
+) -> Batch:
     """Give each of a trip's routes an id of its own."""
-    if all(len(routes) == 1 for routes in plans):
-        return tracks
-    counts = zip(tracks.ids, map(len, plans), strict=True)
-    ids = [f"{name} #{rank + 1}" for name, count in counts for rank in range(count)]
-    return attrs.evolve(tracks, ids=ids)
+    ranked, ids, missing = max(map(len, plans)) > 1, list[str](), set()
+    for own, routes in zip(tracks.ids, plans, strict=True):
+        missing |= set() if routes else {len(ids)}
+        ids += [own + f" #{rank + 1}" * ranked for rank in range(len(routes))] or [own]
+    return Batch(name, area, tracks, ids, frozenset(missing))
 
 
 def _published(sources: Sequence[Source], plans: Sequence[Any]) -> dict[str, Any]:
     """Count the scenarios planned at their published length, which has six digits or more."""
     same = [
-        abs(routes[0].cost - scenario.length) <= 1e-5 * scenario.length
+        bool(routes) and abs(routes[0].cost - scenario.length) <= 1e-5 * scenario.length
         for source, batch in zip(sources, plans, strict=False)
         if isinstance(source, Path) and files.suffix(source) == ".scen"
         for scenario, routes in zip(movingai.read_scenarios(source), batch, strict=True)

@@ -1,6 +1,7 @@
-"""Sort a command's files into maps and their routes, and read them."""
+"""Sort a command's files into maps and their tracks, and read them."""
 
 import copy
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,29 +11,29 @@ import numpy as np
 from margem import Data, InputError, files
 from margem.tables import Table, read_table
 from margem_planning import movingai
-from margem_planning.formats.networks import shapes
-from margem_planning.formats.networks import tables as networks
+from margem_planning.formats import vectors
+from margem_planning.formats.networks import reading as networks
+from margem_planning.formats.networks.columns import LENGTH
 from margem_planning.formats.rasters import files as rasters
-from margem_planning.formats.rasters import grids
-from margem_planning.formats.tracks import trips
+from margem_planning.formats.rasters import grids, legends
+from margem_planning.formats.tracks import geometries, gps, locating, trips
+from margem_planning.formats.tracks.grouping import ROUTE
+from margem_planning.formats.tracks.records import Tracks
 from margem_planning.formats.tracks.tables import (
     FORMS,
-    ROUTE,
-    Tracks,
     form_of,
     listed_tracks,
+    of_map,
     table_tracks,
 )
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
+from margem_planning.tracks.fixes import Account
 
-GPS = (".gpx", ".geojson", ".json")
 _FOREIGN = {
     "GeoTIFF": (".vrt", ".asc", ".img", ".jp2", ".nc", ".hgt"),
-    "GeoJSON (routes) or CSV (edges)": (".shp", ".gpkg"),
     "GPX": (".kml", ".kmz", ".fit", ".tcx"),
-    "GraphML": (".osm", ".pbf"),
-    "CSV": (".xlsx", ".xls", ".parquet"),
+    "CSV": (".xlsx", ".xls"),
     ".npy": (".npz",),
 }
 
@@ -41,15 +42,21 @@ Group = tuple[list[Source], list[Source]]
 
 
 class Batch(NamedTuple):
-    """The routes of one file, on their map. `Data.source` is a list of these."""
+    """The trips of one file, on their map. `Data.source` is a list of these."""
 
     map_name: str
     map: Grid | Network
     tracks: Tracks
+    ids: list[str]
+    """The id of each route to write."""
+    missing: frozenset[int] = frozenset()
+    """The places among `ids` of the tracks that gave no trip, and so get no route."""
+    account: Account | None = None
+    """What became of the fixes, if the tracks were read as observations."""
 
 
 def read(task: Any, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
-    """Read each MAP, of one or more files, and the one or more route files that follow it."""
+    """Read each MAP, of one or more files, and the one or more files of tracks that follow it."""
     return read_groups(task, grouped(paths), layout, answers)
 
 
@@ -59,31 +66,40 @@ def read_groups(
     data = Data([], [] if answers else None, copy.deepcopy(layout) or {}, [])
     assert data.layout is not None
     names = distinct_names([path_of(map_files[0]) for map_files, _ in groups], "name")
-    for name, (map_files, route_files) in zip(names, groups, strict=True):
-        if not route_files:
+    for name, (map_files, track_files) in zip(names, groups, strict=True):
+        if not track_files:
             raise InputError(f"no routes follow the map {name}; give MAP ROUTES, for each map")
-        map = read_map(task, map_files, data.layout)
-        for source in route_files:
-            tracks = read_tracks(source, map, name)
-            laid, routes = trips.lay(tracks, map, answers, task.skip_blocked)
-            data.X += laid
+        map, notes = read_map(task, map_files, data.layout)
+        data.notes |= {name: notes} if notes else {}
+        for tracks in _all_tracks(track_files, map, name, task.track_layer):
+            note: dict[str, Any] = {"read_as": tracks.reading, "tracks": len(tracks.ids)}
             if answers:
-                data.y += routes
-            data.source.append(Batch(name, map, tracks))
+                found = trips.observe(tracks, map, task.rules)
+                trips.check_usable(tracks, map, found.account)
+                data.X += found.trips
+                data.y += found.routes
+                data.source.append(Batch(name, map, tracks, found.ids, account=found.account))
+                note |= found.account.summary()
+            else:
+                asked = trips.ask(tracks, map)
+                data.X += filter(None, asked)
+                missing = frozenset(k for k, trip in enumerate(asked) if trip is None)
+                data.source.append(Batch(name, map, tracks, tracks.ids, missing))
+            data.notes[tracks.path + f" on {name}" * (tracks.path in data.notes)] = note
     return data
 
 
 def grouped(paths: Sequence[Path]) -> list[Group]:
-    """Return the map files and the route files of each map. Tables are opened here, once."""
+    """Return the map files and the track files of each map. Tables are opened here, once."""
     groups: list[Group] = []
-    for path in paths:
-        source = opened(path)
-        if _is_routes(source, groups[-1] if groups else None):
-            if not groups:
+    for number, path in enumerate(paths, 1):
+        source, latest = opened(path), groups[-1] if groups else None
+        if _is_tracks(source, latest, number == len(paths)):
+            if not latest:
                 raise InputError(f"{path} holds routes, so its map comes first: give MAP ROUTES")
-            groups[-1][1].append(source)
-        elif groups and not groups[-1][1]:
-            groups[-1][0].append(source)
+            latest[1].append(source)
+        elif latest and not latest[1]:
+            latest[0].append(source)
         else:
             groups.append(([source], []))
     return groups
@@ -91,12 +107,15 @@ def grouped(paths: Sequence[Path]) -> list[Group]:
 
 def opened(path: Path) -> Source:
     """Read a file if it is a table, since only its columns say what it holds."""
+    if path.is_dir():
+        return path
     suffix = files.suffix(path)
     for wanted in (wanted for wanted, suffixes in _FOREIGN.items() if suffix in suffixes):
         raise InputError(f"{path} cannot be read; export it as {wanted}")
-    if is_raster(path) or suffix in (*GPS, ".graphml", ".scen"):
-        return path
-    return read_table(path)
+    if suffix == ".parquet" and not vectors.is_geoparquet(path):
+        return vectors.read_plain_parquet(path)
+    known = suffix in (".gpx", ".scen", *vectors.SUFFIXES) or networks.is_network_file(path)
+    return path if known or is_raster(path) else read_table(path)
 
 
 def path_of(source: Source) -> Path:
@@ -113,51 +132,113 @@ def is_raster(source: Source | None) -> bool:
     return isinstance(source, Path) and source.suffix.lower() in rasters.SUFFIXES
 
 
-def _is_routes(source: Source, latest: Group | None) -> bool:
-    """Tell routes from the files of a map: layers, legends, edge tables and node tables."""
+def _is_gpx(source: Source) -> bool:
+    return isinstance(source, Path) and (source.is_dir() or files.suffix(source) == ".gpx")
+
+
+def _is_vectors(source: Source) -> bool:
+    return isinstance(source, Path) and files.suffix(source) in vectors.SUFFIXES
+
+
+def _is_tracks(source: Source, latest: Group | None, last: bool) -> bool:
+    """Tell tracks from the files of a map: layers, legends, and tables of edges, nodes or turns."""
     if isinstance(source, Path):
-        return files.suffix(source) in (*GPS, ".scen")
-    if form_of(source, ["links"]):
+        if _is_vectors(source):
+            return latest is not None and (last or not _starts_a_map(source, latest))
+        return _is_gpx(source) or files.suffix(source) == ".scen"
+    if networks.is_turn_table(source):
+        return False
+    if networks.is_edge_table(source):
         # An edge table may have an attribute "route", and a route table a length.
         awaited = latest and not latest[1] and _has_edges(latest[0])
-        return bool(
-            latest and source.find(*ROUTE) and (awaited or not source.find(*networks.LENGTH))
-        )
+        return bool(latest and source.find(*ROUTE) and (awaited or not source.find(*LENGTH)))
     if source.find(*ROUTE):
         return True
-    if not form_of(source, list(FORMS)):
-        legend = source.find(*grids.CODE) and source.find(*grids.LABEL)
-        return latest is not None and not legend
-    if latest and is_raster(latest[0][0]):
+    beside_a_table = latest is None or isinstance(latest[0][0], Table)
+    if beside_a_table and networks.is_node_table(source):
+        return False
+    if form_of(source, list(FORMS)):
         return True
-    node = source.find(*shapes.NODE) if form_of(source, ["degrees", "points"]) else None
-    return not (node and source.frame[node].n_unique() == len(source))
+    return latest is not None and not (source.find(*legends.CODE) and source.find(*legends.LABEL))
+
+
+def _starts_a_map(path: Path, latest: Group) -> bool:
+    """After one map's tracks, a layer is the next map if its fields are like the last map's."""
+    maps, tracks = latest
+    if not tracks or not _is_vectors(maps[0]):
+        return False
+    own, streets = (set(vectors.field_names(one)) for one in (path, path_of(maps[0])))
+    theirs = set(vectors.field_names(path_of(tracks[-1]))) if _is_vectors(tracks[-1]) else set()
+    return len(own ^ streets) < len(own ^ theirs) or (
+        not _is_vectors(tracks[-1]) and own == streets
+    )
 
 
 def _has_edges(sources: Sequence[Source]) -> bool:
-    return any(isinstance(source, Path) or form_of(source, ["links"]) for source in sources)
+    return any(isinstance(source, Path) or networks.is_edge_table(source) for source in sources)
 
 
-def read_map(task: Any, sources: Sequence[Source], layout: dict[str, Any]) -> Grid | Network:
-    """Read one MAP as `layout` says; an empty layout is filled in for later maps."""
+def read_map(
+    task: Any, sources: Sequence[Source], layout: dict[str, Any]
+) -> tuple[Grid | Network, list[str]]:
+    """Read one MAP as `layout` says, and say how. An empty layout is filled in for later maps."""
     first = sources[0]
     kind = "grid" if is_raster(first) else "network"
     if layout.setdefault("map", kind) != kind:
         raise InputError(f"{path_of(first)} is a {kind}, but the model is for a {layout['map']}")
     if kind == "grid":
-        return grids.read_grid(task, sources, layout)
-    return networks.read_network(sources, task.attributes, layout)
+        return grids.read_rasters(task, sources, layout)
+    return networks.read_network(
+        sources,
+        layout,
+        mode=task.mode,
+        attributes=task.attributes,
+        layer=task.layer,
+        crossings=task.crossings,
+    )
 
 
-def read_tracks(source: Source, map: Grid | Network, map_name: str) -> Tracks:
+def _all_tracks(
+    sources: Sequence[Source], map: Grid | Network, map_name: str, layer: str | None
+) -> list[Tracks]:
+    """Read each file. GPX files in a row count as one, since each often holds a single outing."""
+    found = []
+    for gpx, run in itertools.groupby(sources, _is_gpx):
+        if gpx:
+            found.append(_read_gpx([path_of(source) for source in run]))
+        else:
+            found += [read_tracks(source, map, map_name, layer) for source in run]
+    return found
+
+
+def read_tracks(
+    source: Source, map: Grid | Network, map_name: str, layer: str | None = None
+) -> Tracks:
     if isinstance(source, Table):
-        listed = listed_tracks(source, map, map_name) if isinstance(map, Network) else None
-        return listed or table_tracks(source, trips.forms_for(map), map_name)
+        table, forms = of_map(source, map_name), trips.forms_for(map)
+        if not form_of(table, forms) and (column := geometries.geometry_column(table)):
+            extent = locating.corners(map) if locating.crs_of(map) else None
+            return geometries.cell_tracks(table, column, extent)
+        listed = listed_tracks(table, map) if isinstance(map, Network) else None
+        return listed or table_tracks(table, forms, map_name)
+    if _is_gpx(source):
+        return _read_gpx([source])
     if files.suffix(source) == ".scen":
         return _scenarios(source, map, map_name)
-    from margem_planning.formats.tracks import gps
+    found = vectors.read_layer(source, ("point", "line"), layer, option="track_layer")
+    # `margem trips` lists each line's edges, which then need no matching.
+    matched = isinstance(map, Network) and {"track", "edges"} <= set(found.table.names)
+    return (matched and listed_tracks(found.table, map)) or geometries.layer_tracks(found, source)
 
-    return (gps.read_gpx if files.suffix(source) == ".gpx" else gps.read_geojson)(source)
+
+def _read_gpx(paths: Sequence[Path]) -> Tracks:
+    found = []
+    for path in paths:
+        inside = sorted(filter(Path.is_file, path.rglob("[!.]*"))) if path.is_dir() else [path]
+        if not (inside := [one for one in inside if files.suffix(one) == ".gpx"]):
+            raise InputError(f"the folder {path} holds no .gpx file; name other files one by one")
+        found += inside
+    return gps.read_gpx(found, str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1))
 
 
 def _scenarios(path: Path, map: Grid | Network, map_name: str) -> Tracks:
@@ -173,4 +254,5 @@ def _scenarios(path: Path, map: Grid | Network, map_name: str) -> Tracks:
         np.array([end[::-1] for one in found for end in (one.start, one.goal)], float),
         np.repeat([one.line for one in found], 2),
         columns=("route", "x", "y"),
+        reading="Moving AI scenarios",
     )

@@ -1,52 +1,71 @@
 """Write routes in the form that they were given, or in the one that the file's name asks for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from margem import Data, Floats, InputError, files, tables
 from margem_planning.formats.rasters import files as rasters
-from margem_planning.formats.reading import GPS, Batch, distinct_names
+from margem_planning.formats.reading import Batch, distinct_names
+from margem_planning.formats.tracks import gps
+from margem_planning.formats.tracks.ids import edge_keys
+from margem_planning.formats.tracks.records import Tracks
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.places import DEGREES, convert
+from margem_planning.maps.trip import Trip
+
+_LINES = (".gpx", ".geojson", ".json")
+_UNWRITTEN = (".graphml", ".shp", ".gpkg", ".kml", ".kmz", ".fgb", ".xlsx", ".parquet")
+
+
+class _Answer(NamedTuple):
+    """One route to write. It is empty where a trip has no route, or a track gave no trip."""
+
+    id: str
+    trip: Trip | None
+    route: Any
+    facts: Mapping[str, Any]
 
 
 def write(
     path: files.PathLike,
     data: Data,
-    predictions: Sequence[Any],
-    costs: Sequence[float] | None = None,
+    routes: Sequence[Any],
+    facts: Sequence[Mapping[str, Any]] | None = None,
+    form: Tracks | None = None,
 ) -> None:
-    """Write a route for each trip of `data`, as GeoJSON, GPX or a table like the one read."""
+    """Write a route for each trip of `data`, as GeoJSON, GPX or a table.
+
+    `facts` about each route become its properties. A table is like the first one that was read;
+    given another `form`, it is like that, and has the facts as columns too.
+    """
     path, batches = Path(path), data.source
     suffix = files.suffix(path)
-    if suffix in (*rasters.SUFFIXES, ".graphml", ".shp", ".gpkg", ".kml", ".kmz", ".fgb", ".xlsx"):
+    if suffix in (*rasters.SUFFIXES, *_UNWRITTEN):
         raise InputError(
             f"cannot write routes to {path}; name a .csv, .geojson or .gpx file. "
             "`margem plan --surface` writes the costs"
         )
-    if not suffix and (given := files.suffix(batches[0].tracks.path)) in GPS:
+    if not suffix and (given := files.suffix(batches[0].tracks.path)) in _LINES:
         suffix = given
     several = len({batch.map_name for batch in batches}) > 1
-    shares = list(_shares(batches, predictions))
-    if suffix not in GPS:
-        frames = [_frame(*share, batches[0], several) for share in shares]
-        separator = "\t" if suffix == ".tsv" else batches[0].tracks.separator
-        tables.write_table(path, pl.concat(frames, how="vertical_relaxed"), separator)
+    answers = list(_answers(batches, zip(data.X, routes, facts or [{}] * len(routes), strict=True)))
+    if suffix not in _LINES:
+        like = form or batches[0].tracks
+        frames = [_frame(batch, own, like, form is not None, several) for batch, own in answers]
+        separator = "\t" if suffix == ".tsv" else like.separator
+        tables.write_table(path, pl.concat(frames, how="diagonal_relaxed"), separator)
         return
-    from margem_planning.formats.tracks import gps
-
-    lines, facts = [], list[dict[str, Any]]()
-    for batch, ids, routes in shares:
-        lines += in_degrees(path, batch.map, [_points(batch.map, route) for route in routes])
-        facts += [{"route": name} | ({"map": batch.map_name} if several else {}) for name in ids]
-    for known, cost in zip(facts, costs or (), strict=False):
-        known["cost"] = cost
-    (gps.write_gpx if suffix == ".gpx" else gps.write_geojson)(path, lines, facts)
+    lines, properties = [], []
+    for batch, own in answers:
+        lines += in_degrees(path, batch.map, [_points(batch.map, answer) for answer in own])
+        place = {"map": batch.map_name} if several else {}
+        properties += [{"route": answer.id, **place, **answer.facts} for answer in own]
+    (gps.write_gpx if suffix == ".gpx" else gps.write_geojson)(path, lines, properties)
 
 
 def in_degrees(path: object, map: Grid | Network, lines: Sequence[Floats]) -> list[Floats]:
@@ -59,35 +78,54 @@ def in_degrees(path: object, map: Grid | Network, lines: Sequence[Floats]) -> li
     return np.split(points, np.cumsum([len(line) for line in lines[:-1]], dtype=int))
 
 
-def _shares(
-    batches: Sequence[Batch], predictions: Sequence[Any]
-) -> Iterator[tuple[Batch, list[str], Sequence[Any]]]:
-    """Yield each file's ids and routes. Ids that two files of a map share gain the file's name."""
-    named = [(batch.map_name, name) for batch in batches for name in batch.tracks.ids]
-    clash, start = len(set(named)) < len(named), 0
+def route_ids(batches: Sequence[Batch]) -> list[list[str]]:
+    """Return each file's ids. Where two files of one map share an id, all gain the file's name."""
+    named = [(batch.map_name, name) for batch in batches for name in batch.ids]
+    clash = len(set(named)) < len(named)
     stems = distinct_names([Path(batch.tracks.path) for batch in batches], "stem")
-    for stem, batch in zip(stems, batches, strict=True):
-        ids = [f"{stem} " * clash + name for name in batch.tracks.ids]
-        yield batch, ids, predictions[start : (start := start + len(ids))]
+    return [
+        [f"{stem} " * clash + name for name in batch.ids]
+        for stem, batch in zip(stems, batches, strict=True)
+    ]
+
+
+def _answers(
+    batches: Sequence[Batch], found: Iterator[Any]
+) -> Iterator[tuple[Batch, list[_Answer]]]:
+    for batch, ids in zip(batches, route_ids(batches), strict=True):
+        own = (
+            _Answer(name, None, (), {}) if place in batch.missing else _Answer(name, *next(found))
+            for place, name in enumerate(ids)
+        )
+        yield batch, list(own)
 
 
 def _frame(
-    batch: Batch, ids: list[str], routes: Sequence[Any], first: Batch, several: bool
+    batch: Batch, answers: Sequence[_Answer], like: Tracks, with_facts: bool, several: bool
 ) -> pl.DataFrame:
-    """Return one file's routes, in the columns of the first file."""
-    route, *columns = first.tracks.columns
-    counts, values = _values(batch.map, first.tracks.form, routes)
-    numbers = pl.Series(np.repeat(np.arange(len(ids)), counts))
-    table = pl.DataFrame({name: column(at) for name, at in zip(columns, values, strict=False)})
-    if first.tracks.listing:
-        before, joiner, after = first.tracks.listing
-        lists = table.cast(pl.String).group_by(numbers, maintain_order=True).all()[columns[0]]
-        table = (before + lists.list.join(joiner) + after).alias(columns[0]).to_frame()
-    table.insert_column(0, pl.Series(route, ids)[slice(None) if first.tracks.listing else numbers])
-    places = {name: place for place, name in enumerate(first.tracks.header)}
-    table = table.select(
-        table[name] for name in sorted(table.columns, key=lambda n: places.get(n, -1))
+    """Return one file's routes as a table. A route that is empty has one row with no place."""
+    route, *names = like.columns
+    routed = [number for number, answer in enumerate(answers) if len(answer.route)]
+    counts, values = _values(batch.map, like.form, [answers[number] for number in routed])
+    if like.listing and len(values) > 1:
+        joiner = "," if like.listing[0].startswith("[") else " "
+        pair = (pl.Series(axis).cast(pl.String) for axis in values)
+        values = [next(pair) + joiner + next(pair)]
+    places = pl.DataFrame({name: column(at) for name, at in zip(names, values, strict=False)})
+    places = places.with_columns(pl.Series("#", np.repeat(np.array(routed, int), counts)))
+    if like.listing:
+        before, joiner, after = like.listing
+        listed = before + pl.col(names[0]).cast(pl.String).str.join(joiner) + after
+        places = places.group_by("#", maintain_order=True).agg(listed.alias(names[0]))
+    heads = pl.DataFrame({"#": np.arange(len(answers)), route: [answer.id for answer in answers]})
+    if with_facts:
+        heads = heads.hstack(pl.DataFrame([answer.facts for answer in answers]))
+    table = heads.join(places, on="#", how="left", maintain_order="left_right").drop("#")
+    order = {name: place for place, name in enumerate(like.header)}
+    ordered = sorted(
+        table.columns, key=lambda name: order.get(name, len(order) if with_facts else -1)
     )
+    table = pl.DataFrame([table[name] for name in ordered])
     return table.with_columns(map=pl.lit(batch.map_name)) if several else table
 
 
@@ -96,29 +134,49 @@ def column(values: Any) -> Any:
     return values.tolist() if values.dtype == object else values
 
 
-def _values(map: Grid | Network, form: str, routes: Sequence[Any]) -> tuple[list[int], Any]:
+def _values(map: Grid | Network, form: str, answers: Sequence[_Answer]) -> tuple[list[int], Any]:
     """Return the number of rows of each route, and the columns of them all."""
+    routes = [np.asarray(answer.route) for answer in answers]
+    if not routes:
+        return [], np.empty((3, 0))
     if form in ("degrees", "points"):
-        routes = [_points(map, route) for route in routes]
+        routes = [_points(map, answer) for answer in answers]
         if form == "degrees":
-            routes = [line.round(8) for line in in_degrees("degrees", map, routes)]
+            routes = [gps.wrapped(line) for line in in_degrees("degrees", map, routes)]
     elif isinstance(map, Network) and form != "edges":
         routes = [map.rows(route) for route in routes]
         if form == "nodes":
             routes = [np.append(map.u[rows[:1]], map.v[rows]) for rows in routes]
     counts, joined = [len(route) for route in routes], np.concatenate(routes)
     if isinstance(map, Network) and form == "links":
-        key = map.geo.table.find("key")
-        keys = map.geo.table.frame[key][joined] if key else np.zeros_like(joined)
-        return counts, [map.u[joined], map.v[joined], keys]
+        keys = edge_keys(map)
+        return counts, [map.u[joined], map.v[joined], 0 * joined if keys is None else keys[joined]]
     return counts, joined.reshape(len(joined), -1).T
 
 
-def _points(map: Grid | Network, route: Any) -> Floats:
-    """Return a route as (x, y) in the map's own system."""
+def _points(map: Grid | Network, answer: _Answer) -> Floats:
+    if answer.trip is None or not len(answer.route):
+        return np.empty((0, 2))
+    return route_line(answer.trip, answer.route)
+
+
+def route_line(trip: Trip, route: Any) -> Floats:
+    """Return a route as (x, y) in its map's own system, from the trip's start to its goal."""
+    map = trip.map
     if isinstance(map, Grid):
         return map.geo.coordinates(route) if map.geo else np.asarray(route)[:, ::-1]
     if map.geometry is None:
         raise InputError("the network has no coordinates; add its node table, or write a .csv file")
-    lines = [map.geometry[row] for row in map.rows(route)]
-    return np.concatenate([lines[0][:1], *(line[1:] for line in lines)])
+    rows = map.rows(route)
+    lines = map.geometry.take(rows)
+    points = np.delete(lines.points, lines.starts[1:-1], axis=0)
+    if trip.departures is None:
+        return points
+    metres = np.delete(map.geometry_in_metres.take(rows).points, lines.starts[1:-1], axis=0)
+    along = np.append(0, np.hypot(*np.diff(metres, axis=0).T).cumsum())
+    nodes = along[np.append(0, lines.starts[1:] - 1 - np.arange(len(rows)))]
+    enters, leaves = trip.span(rows)
+    ends = np.interp([enters, len(rows) - 1 + leaves], np.arange(len(nodes)), nodes)
+    cut = np.column_stack([np.interp(ends, along, axis) for axis in metres.T])
+    first, last = map.plane.coordinates(cut, map.crs)
+    return np.vstack([first, points[(ends[0] < along) & (along < ends[1])], last])

@@ -1,4 +1,4 @@
-"""Turn observed points, which may be sparse, repeated or noisy, into legal routes."""
+"""Join the cells of a track, which may be sparse, repeated or noisy, into a legal route."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,55 +10,10 @@ from margem import Ints
 from margem_planning.errors import NoPathError
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.map import Map
-from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.oracles import AStar
 
-_ROUND_TRIP = 0.2
 _WIDEST_BAND, _CELLS_APART = 16, 4
-
-
-def edge_route(trip: Trip, network: Network, track: Any) -> Ints:
-    """Return the rows of a track's edges, checked to be a route for the trip."""
-    rows = network.numbered(track)
-    network.parts(rows)
-    if not trip.connects(rows):
-        raise margem.InputError(
-            f"it runs from edge {network.name(rows[0])} to {network.name(rows[-1])}, "
-            f"but its trip is from {'node ' * trip.nodes}{trip.start!r} to {trip.goal!r}"
-        )
-    return rows
-
-
-def waypoints(trip: Trip, grid: Grid, track: Any, skip_blocked: bool) -> Ints:
-    """Return the free cells that a track visits, from the trip's start to its goal."""
-    points, ends = grid.numbered(track), np.array([trip.start, trip.goal])
-    if abs(points[[0, -1]] - ends).max() > max(2, np.ptp(points, axis=0).max() / 4):
-        first, last = map(tuple, points[[0, -1]].tolist())
-        raise margem.InputError(
-            f"it runs from {first} to {last}, but its trip is from {trip.start} to {trip.goal}; "
-            "both are (row, column)"
-        )
-    blocked = grid.blocked[points[:, 0], points[:, 1]]
-    if blocked.any() and not skip_blocked:
-        place = int(blocked.argmax())
-        raise margem.InputError(
-            f"point {place + 1} {tuple(points[place].tolist())} lies on a barrier. "
-            "If the track is only imprecise, set skip_blocked=True to leave such points out"
-        )
-    return np.concatenate([ends[:1], points[~blocked], ends[1:]])
-
-
-def one_way(points: Ints, back: bool) -> Ints:
-    """Cut a round trip at its farthest point, and keep the way there or `back`.
-
-    No costs make a round trip the cheapest way between its ends, but they may explain each half.
-    """
-    distances = np.hypot(*(points - points[0]).T)
-    if distances[-1] >= _ROUND_TRIP * distances.max():
-        return points
-    turn = int(distances.argmax())
-    return points[turn:] if back else points[: turn + 1]
 
 
 def exact(points: Ints, route: Ints) -> bool:

@@ -1,199 +1,292 @@
-"""Match GPS points to a network, by the hidden Markov model of Newson and Krumm (2009).
+"""Match fixes to a network's edges: the likeliest walk in a hidden Markov model.
 
-A state is a place on an edge near a point. It costs (distance / sigma)² / 2, and a move between
-states costs the difference between the way by road and the way as the crow flies, over beta.
+A state is a place on an edge near a fix, as in Newson and Krumm (2009). The walk minimises
+
+    sum over matched fixes of  2.5 log(1 + (distance / 2σ)²)     Student's t, 4 degrees of freedom
+    + length of the walk / β  +  its turns
+    + `_SKIP` for each fix that it leaves out  +  `_BREAK` for each piece that it is broken into.
+
+σ is the track's noise, and β grows with the distance between its fixes. Since length is paid
+for, a stray fix is cheaper to leave out than to visit, and no spur is invented. Between pieces the
+straight line is paid at twice its length, so a missing or reversed street breaks the walk where
+a detour would cost more. The cost of a move is linear in its length, so one search from all the
+states of a fix reaches all those of the next.
 """
 
+import heapq
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
+from numpy.typing import NDArray
 
-from margem import Floats, InputError, Ints
-from margem_planning.formats.networks.shapes import between
-from margem_planning.formats.tracks.tables import Tracks
-from margem_planning.maps.network import Network
-from margem_planning.maps.places import DEGREES, offsets
+import margem
+from margem import Floats, Ints
+from margem_planning.tracks.streets import CANDIDATES, Streets, near, nearest, project
 
-_PIECES_TRIED, _STATES, _WINDOW = 48, 10, 32
-_REACH = 3
-"""How far a point may be from any edge, and a detour from its points, in usual edges."""
+RADIUS = 10.0
+"""How many σ a fix may lie from its edge. At that distance it costs as much as leaving it out."""
+_SKIP = 2.5 * float(np.log1p((RADIUS / 2) ** 2))
+_BREAK = 2 * _SKIP
+_MOST_SKIPPED = 2
+"""More fixes than this in a row are not strays: the track has left the network."""
+_TURNS = np.array([0.0, 0.5, 0.5, _SKIP])
+"""The cost of going straight on, left, right and back."""
+_SPACING = 3.0
+"""A fix within this many σ of the last one used shares its error, and adds nothing."""
+_INDEPENDENT = 8.0
+"""Errors drift slowly, so fixes that are fewer σ apart than this count for less in proportion."""
+_BEAM = 10.0
+"""The search for the moves to a fix ends this far above the cost of the best."""
+_SAMPLED = 32
 
-
-class _States(NamedTuple):
-    """For each point and each of its states: the edge, how far along it, and how far off it."""
-
-    edges: np.ndarray
-    along: np.ndarray
-    off: np.ndarray
-
-
-class _Pieces:
-    """A network's edges in the plane, cut into short straight pieces that a tree can find."""
-
-    def __init__(self, lines: Any, crs: str | None) -> None:
-        self.origin = origin = lines.points[0]
-        self.scale = offsets(origin - 0.5, origin + 0.5, crs) if crs == DEGREES else 1
-        corners = (lines.points - origin) * self.scale
-        steps = np.diff(corners, axis=0, append=corners[-1:])
-        steps[lines.starts[1:] - 1] = 0
-        sizes = np.hypot(*steps.T)
-        self.length = np.add.reduceat(sizes, lines.starts[:-1])
-        self.usual = max(float(np.median(self.length)), float(self.length.mean()) / 2, 1e-9)
-        counts = np.ceil(sizes * 3 / self.usual).astype(int)
-        counts[lines.starts[:-1]] = np.maximum(counts[lines.starts[:-1]], 1)
-        step = np.repeat(np.arange(len(steps)), counts)
-        share = (np.arange(len(step)) - (np.cumsum(counts) - counts)[step]) / counts[step]
-        self.edge = np.searchsorted(lines.starts, step, "right") - 1
-        self.start = corners[step] + share[:, None] * steps[step]
-        self.vector = steps[step] / counts[step, None]
-        before = np.cumsum(sizes) - sizes
-        self.along = before[step] - before[lines.starts[self.edge]] + share * sizes[step]
-        self.tree = KDTree(self.start + self.vector / 2)
-
-    def edges_near(self, points: Floats) -> Ints:
-        margin = _REACH * self.usual + np.abs(np.diff(points, axis=0)).max()
-        low, high = points.min(axis=0), points.max(axis=0)
-        radius = (high - low).max() / 2 + margin
-        return self.edge[self.tree.query_ball_point((low + high) / 2, radius, np.inf)]
+# A record of the trail is (edge, earlier record, fix or one of these marks).
+_ENTERS, _BEGINS = -1, -2
+# A state is a row of these.
+_COST, _ALONG, _RECORD, _SKIPPED = range(4)
 
 
-_PIECES = WeakKeyDictionary[Network, _Pieces]()
-"""Kept for the network's next file of tracks."""
+class Turns(NamedTuple):
+    """The edges that may follow edge e are `heads[starts[e]:starts[e + 1]]`."""
+
+    starts: Any
+    heads: Any
+    kinds: Any
 
 
-class Matcher:
-    """Matches the points of `tracks`, given in the network's own coordinates."""
+class Matches(NamedTuple):
+    """The walks of some tracks, end to end, and where each fix lies on them."""
 
-    def __init__(self, network: Network, tracks: Tracks, points: Floats) -> None:
-        if network.geometry is None:
-            raise InputError(
-                f"{tracks.path} holds points, but the network has no coordinates; "
-                "give its node table too, or give the routes as edge ids"
-            )
-        self.network, self.tracks, crs = network, tracks, network.geo.crs
-        if network not in _PIECES:
-            _PIECES[network] = _Pieces(network.geometry, crs)
-        self.pieces = pieces = _PIECES[network]
-        self.length, self.points = pieces.length, (points - pieces.origin) * pieces.scale
-        self.states = self._states()
-        if not (near := self.states.off[:, 0] <= _REACH * pieces.usual).all():
-            away = f"{self.states.off[near.argmin(), 0]:,.0f}{' m' * (crs == DEGREES)}"
-            tracks.refuse(near.argmin(), f"the point is off the map: no edge is within {away}")
-        self.sigma = max(1.5 * float(np.median(self.states.off[:, 0])), pieces.usual / 100)
-
-    def nearest_nodes(self) -> Ints:
-        """Return, for each point, the nearer end of the nearest edge."""
-        edges, along = self.states.edges[:, 0], self.states.along[:, 0]
-        past_half = 2 * along > self.length[edges]
-        return np.where(past_half, self.network.heads[edges], self.network.tails[edges])
-
-    def routes(self) -> list[Ints]:
-        """Return the likeliest edges of each route."""
-        return [self._route(rows) for rows in self.tracks.split(np.arange(len(self.points)))]
-
-    def _states(self) -> _States:
-        pieces, count = self.pieces, min(_PIECES_TRIED, len(self.pieces.edge))
-        points = np.nan_to_num(self.points, nan=1e15).clip(-1e15, 1e15)
-        found = []
-        for block in np.array_split(points, len(points) // 8192 + 1):
-            near = pieces.tree.query(block, list(range(1, count + 1)))[1]
-            vector, away = pieces.vector[near], block[:, None] - pieces.start[near]
-            size = np.maximum(np.hypot(vector[..., 0], vector[..., 1]), 1e-30)
-            share = ((away * vector).sum(axis=2) / size**2).clip(0, 1)
-            off = np.linalg.norm(away - share[..., None] * vector, axis=2)
-            states = _States(pieces.edge[near], pieces.along[near] + share * size, off)
-            states = _picked(states, np.lexsort([states.off, states.edges]))
-            states.off[:, 1:][states.edges[:, 1:] == states.edges[:, :-1]] = np.inf
-            found.append(_picked(states, np.argsort(states.off, kind="stable")[:, :_STATES]))
-        return _States(*map(np.concatenate, zip(*found, strict=True)))
-
-    def _route(self, rows: Ints) -> Ints:
-        rows = self._thinned(rows)
-        edges, along, off = (part[rows] for part in self.states)
-        costs = (off / self.sigma) ** 2 / 2
-        total, trail = costs[0], []
-        for step in range(len(rows) - 1):
-            if step % _WINDOW == 0:
-                window = slice(step, step + _WINDOW + 1)
-                ways = _Ways(self, self.points[rows[window]], edges[window])
-            before, after = edges[step, :, None], edges[step + 1]
-            ahead = along[step + 1] - along[step, :, None]
-            road = self.length[before] + ways.distances(before, after) + ahead
-            stays = (before == after) & (ahead > -4 * self.sigma)
-            road[stays] = ahead[stays]
-            crow = np.hypot(*(self.points[rows[step + 1]] - self.points[rows[step]]))
-            moves = total[:, None] + abs(road - crow) / (self.sigma + crow / 10)
-            moves += 4 * (self.network.tails[before] == self.network.heads[after]) * ~stays
-            trail.append((moves.argmin(axis=0), stays, ways))
-            total = moves.min(axis=0) + costs[step + 1]
-            if np.isinf(total.min()):
-                self.tracks.refuse(
-                    rows[step + 1], "the route is broken: no way leads to this point"
-                )
-        state = last = int(total.argmin())
-        route = [edges[-1, state]]
-        for step, (best, stays, ways) in reversed(list(enumerate(trail))):
-            if not stays[best[state], state]:
-                before = edges[step, best[state]]
-                route += [*ways.backwards(before, route[-1]), before]
-            state = best[state]
-        # An edge at either end counts only if the track covers half of it.
-        if len(route) > 1 and 2 * along[0, state] > self.length[route[-1]]:
-            route.pop()
-        if len(route) > 1 and 2 * along[-1, last] < self.length[route[0]]:
-            route.pop(0)
-        return np.array(route[::-1], np.int64)
-
-    def _thinned(self, rows: Ints) -> Ints:
-        """Leave out points that have moved no more than the noise."""
-        kept, points = [0], self.points[rows].view(complex).ravel().tolist()
-        for place in range(1, len(points)):
-            if abs(points[place] - points[kept[-1]]) > 4 * self.sigma or place == len(points) - 1:
-                kept.append(place)
-        return rows[kept]
+    edges: Ints
+    starts: Ints
+    """Where each unbroken piece starts in `edges`, and where the last one ends."""
+    slots: Ints
+    """The place in `edges` of each fix's edge, or -1 for a fix that was left out."""
+    along: Floats
+    distances: Floats
 
 
-class _Ways:
-    """The shortest ways onward from some edges, within the part of a network near some points."""
+class _Search(NamedTuple):
+    """The labels of the search between two fixes. They count only where `stamps` is current."""
 
-    def __init__(self, matcher: Matcher, points: Floats, edges: Ints) -> None:
-        network = matcher.network
-        rows = np.union1d(matcher.pieces.edges_near(points), edges)
-        self.network, self.nodes = network, np.union1d(network.tails[rows], network.heads[rows])
-        tails, heads = (
-            np.searchsorted(self.nodes, e[rows]) for e in (network.tails, network.heads)
+    stamps: Ints
+    costs: Floats
+    """The cost up to the start of each edge."""
+    parents: Ints
+    """The edge before each edge, or -1 less the number of the state that it follows."""
+
+
+@margem.compiled
+def typical_distance(streets: Streets, points: Floats, starts: Ints, reach: float) -> Floats:
+    """Return each track's median distance from the nearest edge, or NaN if none is in reach."""
+    edges, found = np.empty(1, np.int64), np.empty((1, 2))
+    medians, sample = np.full(len(starts) - 1, np.nan), np.empty(_SAMPLED)
+    for track in range(len(medians)):
+        size, count = starts[track + 1] - starts[track], 0
+        for k in range(min(size, _SAMPLED)):
+            fix = starts[track] + k * size // min(size, _SAMPLED)
+            if nearest(streets, points[fix, 0], points[fix, 1], reach, edges, found):
+                place, count = count, count + 1
+                while place and sample[place - 1] > found[0, 0]:
+                    sample[place], place = sample[place - 1], place - 1
+                sample[place] = found[0, 0]
+        if count:
+            medians[track] = sample[(count - 1) // 2]
+    return medians
+
+
+def match(streets: Streets, turns: Turns, points: Floats, starts: Ints, sigmas: Floats) -> Matches:
+    """Match tracks, of which number i is `points[starts[i]:starts[i + 1]]`."""
+    count, size = len(points), len(streets.lengths)
+    search = _Search(np.zeros(size, np.int64), np.empty(size), np.empty(size, np.int64))
+    slots, along, distances = np.full(count, -1), np.zeros(count), np.zeros(count)
+    edges, pieces, used = [], [], 0
+    for first, end, sigma in zip(starts[:-1].tolist(), starts[1:].tolist(), sigmas, strict=True):
+        own = slice(first, end)
+        trail, last, fixes = _viterbi(streets, turns, search, first, points[own], sigma)
+        walk, begins = _follow(
+            streets, trail, last, fixes, points[own], used, slots[own], along[own], distances[own]
         )
-        self.local = tails, heads, matcher.length[rows]
-        once = np.unique(between(*self.local, tails, heads))
-        self.rows, self.sources = rows, np.unique(network.heads[edges])
-        size = len(self.nodes)
-        ends = tails[once].astype(np.int32), heads[once].astype(np.int32)
-        graph = csr_array((matcher.length[rows[once]] + 1e-9, ends), shape=(size, size))
-        starts = np.searchsorted(self.nodes, self.sources)
-        self.lengths, self.previous = dijkstra(graph, indices=starts, return_predecessors=True)
-
-    def _between(self, before: Any, after: Any) -> tuple[Any, Any]:
-        source = np.searchsorted(self.sources, self.network.heads[before])
-        return source, np.searchsorted(self.nodes, self.network.tails[after])
-
-    def distances(self, before: Ints, after: Ints) -> Floats:
-        """Return the length of road from the end of each edge `before` to the start of `after`."""
-        return self.lengths[self._between(before, after)]
-
-    def backwards(self, before: int, after: int) -> list[int]:
-        """Return the edges between two edges, last first."""
-        source, node = self._between(before, after)
-        nodes = [node]
-        while (node := self.previous[source, node]) >= 0:
-            nodes.append(node)
-        if len(nodes) == 1:
-            return []
-        return self.rows[between(*self.local, np.array(nodes[1:]), np.array(nodes[:-1]))].tolist()
+        edges.append(walk)
+        pieces.append(begins)
+        used += len(walk)
+    return Matches(
+        np.concatenate(edges), np.concatenate([*pieces, [used]]), slots, along, distances
+    )
 
 
-def _picked(states: _States, order: Ints) -> _States:
-    return _States(*(np.take_along_axis(part, order, axis=1) for part in states))
+@margem.compiled
+def _viterbi(
+    streets: Streets, turns: Turns, search: _Search, stamp: int, points: Floats, sigma: float
+) -> tuple[NDArray[np.int32], int, Ints]:
+    """Return the trail of records, the last record of the best walk, and the fixes used."""
+    fixes, step = _thinned(points, _SPACING * sigma)
+    beta = 2 * sigma + step / 5
+    weight = min(step / (_INDEPENDENT * sigma), 1.0)
+    skip = weight * _SKIP
+    edges, found = np.empty(CANDIDATES, np.int64), np.empty((CANDIDATES, 2))
+    most = CANDIDATES * (_MOST_SKIPPED + 1)
+    states, following = np.empty((most, 4)), np.empty((most, 4))
+    arrivals, origins = np.empty(CANDIDATES), np.empty(CANDIDATES, np.int64)
+    trail, records, alive = np.empty((8 * len(fixes) + 64, 3), np.int32), 0, 0
+    # The best walk so far, whether it reaches the latest fix or has ended before it.
+    best, best_record = 0.0, -1
+
+    for k, fix in enumerate(fixes):
+        x, y = points[fix, 0], points[fix, 1]
+        if k:
+            best += 2 * np.hypot(x - points[fixes[k - 1], 0], y - points[fixes[k - 1], 1]) / beta
+        count = near(streets, x, y, RADIUS * sigma, edges, found)
+        for c in range(count):
+            found[c, 0] = weight * 2.5 * np.log1p((found[c, 0] / (2 * sigma)) ** 2)
+            arrivals[c], origins[c] = best + _BREAK, len(streets.lengths)
+        _arrive(
+            streets, turns, search, stamp + k + 1, states[:alive], trail, x, y, sigma, beta,
+            edges[:count], found, arrivals, origins,
+        )  # fmt: skip
+
+        previous, kept, best = best_record, 0, best + skip
+        for c in range(count):
+            cost = arrivals[c] + found[c, 0]
+            if cost > best + _BREAK:
+                continue
+            trail, records = _record(
+                search, states, trail, records, edges[c], origins[c], previous, fix
+            )
+            following[kept, _COST], following[kept, _ALONG] = cost, found[c, 1]
+            following[kept, _RECORD], following[kept, _SKIPPED] = records - 1, 0
+            kept += 1
+            if cost < best:
+                best, best_record = cost, records - 1
+        for state in range(alive):
+            cost = states[state, _COST] + skip
+            if states[state, _SKIPPED] < _MOST_SKIPPED and cost <= best + _BREAK:
+                for field in range(4):
+                    following[kept, field] = states[state, field]
+                following[kept, _COST] = cost
+                following[kept, _SKIPPED] += 1
+                kept += 1
+        states, following, alive = following, states, kept
+    return trail, best_record, fixes
+
+
+@margem.compiled
+def _thinned(points: Floats, spacing: float) -> tuple[Ints, float]:
+    """Return the fixes that have moved by `spacing`, with the last, and their mean distance."""
+    fixes, count, total = np.zeros(len(points), np.int64), 1, 0.0
+    for fix in range(1, len(points)):
+        last = fixes[count - 1]
+        step = np.hypot(points[fix, 0] - points[last, 0], points[fix, 1] - points[last, 1])
+        if step >= spacing or fix == len(points) - 1:
+            fixes[count], count, total = fix, count + 1, total + step
+    return fixes[:count], total / max(count - 1, 1)
+
+
+@margem.compiled
+def _arrive(
+    streets: Streets, turns: Turns, search: _Search, stamp: int, states: Floats, trail: Any,
+    x: float, y: float, sigma: float, beta: float,
+    edges: Ints, found: Floats, arrivals: Floats, origins: Ints,
+) -> None:  # fmt: skip
+    """Lower the cost of arriving at each candidate to that of the best move from a state, by A*.
+
+    The origin of a move is its own edge if it enters that edge, or -1 less the number of the
+    state if it stays on it. Moving backwards along an edge is noise, and is paid for as such.
+    """
+    if not len(edges):
+        return
+    bound = arrivals[0]
+    queue = [(0.0, -1 - state) for state in range(len(states))]
+    for state in range(len(states)):
+        for c in range(len(edges)):
+            if edges[c] == trail[int(states[state, _RECORD]), 0]:
+                ahead = found[c, 1] - states[state, _ALONG]
+                cost = states[state, _COST] + abs(ahead) / beta + (min(ahead, 0) / sigma) ** 2 / 4
+                if cost < arrivals[c]:
+                    arrivals[c], origins[c] = cost, -1 - state
+                    bound = min(bound, cost + found[c, 0] + _BEAM)
+    heapq.heapify(queue)
+    while queue:
+        key, label = heapq.heappop(queue)
+        if key > bound:
+            break
+        if label < 0:
+            edge = np.int64(trail[int(states[-1 - label, _RECORD]), 0])
+            cost = states[-1 - label, _COST] - states[-1 - label, _ALONG] / beta
+        else:
+            edge, cost = label, search.costs[label]
+            for c in range(len(edges)):
+                if edges[c] == edge and cost + found[c, 1] / beta < arrivals[c]:
+                    arrivals[c], origins[c] = cost + found[c, 1] / beta, edge
+                    bound = min(bound, arrivals[c] + found[c, 0] + _BEAM)
+        cost += streets.lengths[edge] / beta
+        end = streets.starts[edge + 1] - 1
+        left = np.hypot(streets.points[end, 0] - x, streets.points[end, 1] - y) - RADIUS * sigma
+        for turn in range(turns.starts[edge], turns.starts[edge + 1]):
+            after, total = np.int64(turns.heads[turn]), cost + _TURNS[turns.kinds[turn]]
+            key = total + max(left, 0.0) / beta
+            if key <= bound and (search.stamps[after] != stamp or total < search.costs[after]):
+                search.stamps[after], search.costs[after] = stamp, total
+                search.parents[after] = label
+                heapq.heappush(queue, (key, after))
+
+
+@margem.compiled
+def _record(
+    search: _Search, states: Floats, trail: Any, records: int,
+    edge: int, origin: int, previous: int, fix: int,
+) -> tuple[Any, int]:  # fmt: skip
+    """Add the edges of a move and then its fix to the trail. Return the trail and its length."""
+    begins, entered, label = origin == len(search.parents), 0, origin
+    if begins:
+        entered = 1
+    else:
+        while label >= 0:
+            entered, label = entered + 1, search.parents[label]
+        previous = int(states[-1 - label, _RECORD])
+    if records + entered >= len(trail):
+        longer = np.empty((2 * (records + entered) + 1, 3), np.int32)
+        for record in range(records):
+            for field in range(3):
+                longer[record, field] = trail[record, field]
+        trail = longer
+    label = edge
+    for record in range(records + entered, records - 1, -1):
+        trail[record, 0], trail[record, 1] = label, record - 1 if record > records else previous
+        if record == records + entered:
+            trail[record, 2] = fix
+        else:
+            trail[record, 2] = _BEGINS if begins else _ENTERS
+            label = search.parents[label]
+    return trail, records + entered + 1
+
+
+@margem.compiled
+def _follow(
+    streets: Streets, trail: Any, last: int, fixes: Ints, points: Floats, offset: int,
+    slots: Ints, along: Floats, distances: Floats,
+) -> tuple[Ints, Ints]:  # fmt: skip
+    """Return a walk's edges and where its pieces start, and fill in each fix's place on it."""
+    size, pieces, record = 0, 0, last
+    while record >= 0:
+        size, pieces = size + (trail[record, 2] < 0), pieces + (trail[record, 2] == _BEGINS)
+        record = trail[record, 1]
+    walk, begins, record = np.empty(size, np.int64), np.empty(pieces, np.int64), last
+    while record >= 0:
+        edge, record, fix = trail[record, 0], trail[record, 1], trail[record, 2]
+        if fix >= 0:
+            slots[fix], distances[fix] = offset + size - 1, np.inf
+            for segment in range(streets.starts[edge], streets.starts[edge + 1] - 1):
+                distance, place = project(streets, segment, points[fix, 0], points[fix, 1])
+                if distance < distances[fix]:
+                    distances[fix], along[fix] = distance, place
+            continue
+        size -= 1
+        walk[size] = edge
+        if fix == _BEGINS:
+            pieces -= 1
+            begins[pieces] = offset + size
+    for k in range(len(fixes) - 1):  # A fix that was too near to count goes with the one before.
+        for fix in range(fixes[k] + 1, fixes[k + 1]):
+            slots[fix], along[fix] = slots[fixes[k]], along[fixes[k]]
+            distances[fix] = distances[fixes[k]]
+    return walk, begins

@@ -1,212 +1,200 @@
-"""Lay the routes of a file on their map: each becomes a trip, and the cells or edges taken."""
+"""Turn the tracks of a file into trips on their map: those asked for, or those observed."""
 
 import logging
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from margem import Floats, InputError, Ints
-from margem_planning.formats.networks.shapes import between, positions, tidy
-from margem_planning.formats.tracks.tables import Tracks
+from margem import Floats, InputError
+from margem_planning.formats.tracks import ids, locating
+from margem_planning.formats.tracks.records import BY_ID, Tracks
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
-from margem_planning.maps.places import DEGREES, convert
-from margem_planning.maps.trip import Trip
+from margem_planning.maps.trip import Position, Trip
+from margem_planning.tracks import stage
+from margem_planning.tracks.fixes import Account, Fate, Fixes, Piece
+from margem_planning.tracks.snapping import Snapper
 
-_SKIP = ". If the track is only imprecise, set skip_blocked=True to leave such points out"
-_DIRECTED = (
-    ". An edge runs one way: list a two-way street both ways, or give the edges a column oneway "
-    "and the routes as nodes"
-)
+log = logging.getLogger("margem")
+
+
+class Observed(NamedTuple):
+    """The trips that were cut from the tracks of one file."""
+
+    trips: list[Trip]
+    routes: list[np.ndarray]
+    ids: list[str]
+    account: Account
 
 
 def forms_for(map: Grid | Network) -> list[str]:
     """List the forms of route table that a map takes, in order of preference."""
-    placed = ["degrees", "points"] if map.geo and map.geo.crs else ["points", "degrees"]
-    return ["cells", *placed] if isinstance(map, Grid) else ["edges", "links", "nodes", *placed]
+    placed = ["degrees", "points"] if locating.crs_of(map) else ["points", "degrees"]
+    return ["cells", *placed] if map.kind == "grid" else [*BY_ID, *placed]
 
 
-def lay(
-    tracks: Tracks, map: Grid | Network, answers: bool, skip_blocked: bool = False
-) -> tuple[list[Trip], list[Any]]:
-    """Return the trips and the routes. Without `answers` only the ends are read and checked."""
-    routes, by_node = places(tracks if answers else tracks.only_ends(), map, answers, skip_blocked)
-    return [
-        Trip(map, *route[[0, -1]].tolist(), nodes=by_node, name=tracks.where(number))
-        for number, route in enumerate(routes)
-    ], routes
+# Trips that are asked for
 
 
-def places(
-    tracks: Tracks, map: Grid | Network, whole: bool, skip_blocked: bool = False
-) -> tuple[list[Any], bool]:
-    """Return each route's cells, edge ids or, unless it must be `whole`, nodes; and if nodes."""
+def ask(tracks: Tracks, map: Grid | Network, by_node: bool = False) -> list[Trip | None]:
+    """Return a trip from the first to the last usable place of each track, or None if it has none.
+
+    On a network, a point stands for the nearest place on a usable edge, or with `by_node` for the
+    nearer end of that edge. If no track gives a trip, that is an error, and otherwise a warning.
+    """
+    if isinstance(map, Network) and tracks.form in BY_ID:
+        return list(_asked_by_id(tracks.only_ends(), map))
     if isinstance(map, Grid):
-        if skip_blocked and whole:
-            return _passable(tracks, map), False
-        return tracks.split(cells(tracks, map, whole)), False
-    if whole or tracks.form in ("edges", "links"):
-        return [map.ids[rows] for rows in _edges(tracks, map, whole)], False
-    return tracks.split(map.nodes[nodes(tracks, map)]), True
-
-
-def cells(tracks: Tracks, grid: Grid, observed: bool = False) -> Ints:
-    """Return the cell of each point. Refuse one off the map or on a barrier."""
-    (found, inside), ends = _located(tracks, grid), tracks.ends
-    remedy = _SKIP * bool(observed and inside.any())
-    for row in np.flatnonzero(~inside)[:1]:
-        tracks.refuse(row, f"{_point(tracks, row)} is off the map, {_extent(tracks, grid)}{remedy}")
-    for route, side in np.argwhere(grid.blocked[found[ends, 0], found[ends, 1]])[:1].tolist():
-        role, point = ("start", "goal")[side], _point(tracks, ends[route, side])
-        tracks.refuse(
-            ends[route, side], f"the {role}, {point}, is impassable: it is on a barrier{remedy}"
-        )
-    for row in np.flatnonzero(grid.blocked[found[:, 0], found[:, 1]])[:1]:
-        tracks.refuse(row, f"{_point(tracks, row)} is on a barrier{remedy}")
-    return found
-
-
-def _located(tracks: Tracks, grid: Grid) -> tuple[Ints, np.ndarray]:
-    """Return the cell of each point, and a mask of those that are on the map."""
-    if tracks.form == "cells":
-        found = np.floor(tracks.values)
-    elif grid.geo is None and tracks.crs is None:
-        found = np.floor(tracks.values)[:, ::-1]
+        places = np.floor(locating.on_grid(tracks, map))
+        inside = ((places >= 0) & (places < map.shape)).all(axis=1)
+        usable = inside & ~map.blocked[*np.where(inside[:, None], places, 0).astype(int).T]
     else:
-        points = coordinates(tracks, grid)
-        found = grid.geo.cells(points)
-    inside = ((found >= 0) & (found < grid.shape)).all(axis=1)
-    return np.ascontiguousarray(np.where(inside[:, None], found, 0), np.int64), inside
+        places, snapper = locating.on_network(tracks, map), Snapper(map)
+        usable = inside = snapper.feet(places)[0] >= 0
+    rows = np.flatnonzero(usable)
+    bounds = np.searchsorted(rows, tracks.starts)
+    placed = np.diff(bounds) >= np.diff(tracks.starts).clip(1, 2)
+    firsts, lasts = rows[bounds[:-1][placed]], rows[bounds[1:][placed] - 1]
+    moved = (firsts != tracks.starts[:-1][placed]) | (lasts != tracks.starts[1:][placed] - 1)
+    if not placed.all():
+        reason = _unplaced(tracks, map, int(placed.argmin()), usable, inside)
+        if not placed.any():
+            raise InputError(reason)
+        log.warning("%d of %d trips get no route. %s", (~placed).sum(), len(placed), reason)
+    if moved.any():
+        message = "%s: %d trips run from their first to their last fix that is on the map and free"
+        log.warning(message, tracks.path, moved.sum())
+    ends: Any = zip(places[firsts].tolist(), places[lasts].tolist(), strict=True)
+    if isinstance(map, Network):
+        ends = snapper.trips(places[firsts], places[lasts])
+        ends = [[_nearer_node(map, end) for end in pair] for pair in ends] if by_node else ends
+    trips: list[Trip | None] = [None] * len(placed)
+    for number, pair in zip(np.flatnonzero(placed).tolist(), ends, strict=True):
+        nodes = by_node and isinstance(map, Network)
+        trips[number] = Trip(map, *pair, nodes=nodes, name=tracks.where(number))
+    return trips
 
 
-def _passable(tracks: Tracks, grid: Grid) -> list[Ints]:
-    """Return each route's cells, without the points off the map or on barriers."""
-    found, kept = _located(tracks, grid)
-    kept &= ~grid.blocked[found[:, 0], found[:, 1]]
-    for row in tracks.starts[:-1][~np.logical_or.reduceat(kept, tracks.starts[:-1])][:1]:
-        message = (
-            f"no point is on a free cell of the map, {_extent(tracks, grid)}; remove the route"
+def last_place(tracks: Tracks, map: Grid | Network) -> Any:
+    """Return the cell or the node at which the only track of a file ends."""
+    if isinstance(map, Grid):
+        return ask(tracks, map)[0].goal  # type: ignore[union-attr]
+    if tracks.form == "nodes":
+        return map.nodes.item(ids.nodes(tracks, map)[-1])
+    if tracks.form in BY_ID:
+        return map.v.item(ids.edges(tracks, map, whole=False)[0][-1])
+    return _nearer_node(map, ask(tracks, map)[0].arrivals)  # type: ignore[union-attr, arg-type]
+
+
+def _unplaced(tracks: Tracks, map: Grid | Network, track: int, usable: Any, inside: Any) -> str:
+    first, end = tracks.starts[track : track + 2]
+    if first == end:
+        return f"{tracks.where(track)}: the route has no points"
+    row = first + int(usable[first:end].argmin())
+    if np.isnan(tracks.values[row]).any():
+        return tracks.about(row, "a coordinate is empty; give a number")
+    if inside[row]:
+        role = "start" if row == first else "goal"
+        place = locating.point(tracks, row)
+        return tracks.about(row, f"the {role}, {place}, is impassable: it is on a barrier")
+    return tracks.about(row, _off_map(tracks, map, row))
+
+
+def _off_map(tracks: Tracks, map: Grid | Network, row: int) -> str:
+    return f"{locating.point(tracks, row)} is off the map, which {locating.extent(tracks, map)}"
+
+
+def _nearer_node(network: Network, position: Position) -> Any:
+    ends = network.v if position.fractions[0] > 0.5 else network.u
+    return ends.item(position.edges[0])
+
+
+def _asked_by_id(tracks: Tracks, network: Network) -> list[Trip]:
+    if by_node := tracks.form == "nodes":
+        ends = network.nodes[ids.nodes(tracks, network)].reshape(-1, 2).tolist()
+    else:
+        rows = np.array(ids.edges(tracks, network, whole=False))
+        ends = (
+            network.ids[rows].tolist() if tracks.spans is None else _spanned(tracks, network, rows)
         )
-        tracks.refuse(row, message)
-    if lost := np.count_nonzero(~kept):
-        message = "%s: %d of %d points are off the map or on barriers, and are left out"
-        logging.getLogger("margem").info(message, tracks.path, lost, len(kept))
     return [
-        route[mask] for route, mask in zip(tracks.split(found), tracks.split(kept), strict=True)
+        Trip(network, *pair, nodes=by_node, name=tracks.where(k)) for k, pair in enumerate(ends)
     ]
 
 
-def coordinates(tracks: Tracks, map: Grid | Network) -> Floats:
-    """Return the points in the map's own system."""
-    if tracks.crs is None:
-        return tracks.values
-    if map.geo is None or map.geo.crs is None:
-        raise InputError(
-            f"{tracks.path} holds GPS points, but its map has no coordinate system (CRS); give a "
-            "GeoTIFF, GraphML or a node table in degrees, or routes in the map's own x and y"
+def _spanned(tracks: Tracks, network: Network, ends: np.ndarray) -> list[Any]:
+    """Return the positions at which routes enter their first edge and leave their last."""
+    assert tracks.spans is not None
+    if network.geometry is None:
+        raise InputError(f"{tracks.path} has the columns enters and leaves; add the node table")
+    snapper = Snapper(network)
+    along = tracks.spans * snapper.streets.lengths[ends]
+    sides = (snapper.positions(ends[:, k].copy(), along[:, k].copy(), k == 0) for k in (0, 1))
+    return list(zip(*sides, strict=True))
+
+
+# Trips that were observed
+
+
+def observe(tracks: Tracks, map: Grid | Network, rules: stage.Rules) -> Observed:
+    """Pass tracks through the stage that cleans, cuts and matches them."""
+    if isinstance(map, Grid):
+        places = locating.on_grid(tracks, map)
+        fixes = _fixes(tracks, stage.in_plane(map, places), map)
+        account = stage.on_grid(map, places, fixes, rules)
+    elif tracks.form not in BY_ID:
+        account = stage.on_network(
+            map, _fixes(tracks, locating.on_network(tracks, map), map), rules
         )
-    bounds = (360, 90) if tracks.crs == DEGREES else np.finfo(float).max
-    if not (valid := (np.abs(tracks.values) <= bounds).all(axis=1)).all():
-        row = valid.argmin()
-        tracks.refuse(row, f"{_point(tracks, row)} is not on the Earth; give decimal degrees")
-    return convert(tracks.values, tracks.crs, map.geo.crs)
-
-
-def nodes(tracks: Tracks, network: Network) -> Ints:
-    """Return the number of each node named, or of the node nearest each point."""
-    if tracks.form == "nodes":
-        return _known(tracks, tracks.values.to_series(), network.nodes, "node")
-    from margem_planning.tracks.matching import Matcher
-
-    return Matcher(network, tracks, coordinates(tracks, network)).nearest_nodes()
-
-
-def _point(tracks: Tracks, row: Any) -> str:
-    named = zip(tracks.columns[1:], tracks.values[row], strict=True)
-    return ", ".join(f"{name} {value:.10g}" for name, value in named)
-
-
-def _extent(tracks: Tracks, grid: Grid) -> str:
-    height, width = grid.shape
-    if tracks.form == "cells" or grid.geo is None:
-        return f"which has {width} columns (x) and {height} rows (y), counted from 0"
-    corners = grid.geo.coordinates(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * grid.shape - 0.5)
-    corners = convert(corners, grid.geo.crs, tracks.crs)
-    spans = zip(tracks.columns[1:], corners.min(axis=0), corners.max(axis=0), strict=True)
-    text = "which spans " + " and ".join(f"{n} {low:.8g} to {high:.8g}" for n, low, high in spans)
-    return text + "; name degrees lon and lat, and cells row and col" * (tracks.crs is None)
-
-
-def _edges(tracks: Tracks, network: Network, whole: bool) -> list[Ints]:
-    """Return the edge rows of each route. If `whole`, each must start where the last ended."""
-    if tracks.form in ("degrees", "points"):
-        from margem_planning.tracks.matching import Matcher
-
-        return Matcher(network, tracks, coordinates(tracks, network)).routes()
-    inner = np.ones(len(tracks.values), bool)
-    inner[tracks.starts[:-1]] = False
-    if tracks.form == "nodes":
-        visited = nodes(tracks, network)
-        rows = between(network.tails, network.heads, network.length, np.roll(visited, 1), visited)
-        inner &= (rows >= 0) | (np.roll(visited, 1) != visited)
-        for row in np.flatnonzero(inner & (rows < 0))[:1]:
-            pair = " to ".join(map(str, network.nodes[visited[row - 1 : row + 1]]))
-            advice = _against(network, *visited[row - 1 : row + 1])
-            tracks.refuse(row, f"the route is broken: no edge leads from node {pair}{advice}")
-        for route in np.flatnonzero(~np.logical_or.reduceat(inner, tracks.starts[:-1]))[:1]:
-            tracks.refuse(tracks.starts[route], "the route has one node; give two or more")
-        return [route[route >= 0] for route in tracks.split(np.where(inner, rows, -1))]
-    if tracks.form == "edges":
-        rows = _known(tracks, tracks.values.to_series(), network.ids, "edge")
+    elif tracks.spans is None:
+        account = stage.of_routes(map, ids.edges(tracks, map, whole=True))
     else:
-        rows = _links(tracks, network)
-    gaps = inner & (np.roll(network.heads[rows], 1) != network.tails[rows])
-    for row in np.flatnonzero(gaps & (np.roll(rows, 1) != rows))[: int(whole)]:
-        before, edge = rows[row - 1], rows[row]
-        touch = {network.u[before], network.v[before]} & {network.u[edge], network.v[edge]}
-        tracks.refuse(
-            row,
-            f"the route is broken: edge {network.ids[before]} ends at node {network.v[before]}, "
-            f"but edge {network.ids[edge]} starts at node {network.u[edge]}"
-            + _DIRECTED
-            * bool(touch),
-        )
-    return tracks.split(rows)
+        routes = ids.edges(tracks, map, whole=True)
+        ends = _spanned(tracks, map, np.array([route[[0, -1]] for route in routes]))
+        account = Account([Piece(k, *ends[k], route) for k, route in enumerate(routes)], Counter())
+    if not rules.skip_blocked:
+        _refuse_blocked(tracks, map, account)
+
+    counts, seen = Counter(piece.track for piece in account.pieces), Counter[int]()
+    found = Observed([], [], [], account)
+    for piece in account.pieces:
+        seen[piece.track] += 1
+        part = f" #{seen[piece.track]}" * (counts[piece.track] > 1)
+        trip = Trip(map, piece.start, piece.goal, name=tracks.where(piece.track) + part)
+        trip.track = f"{tracks.path} {(tracks.sources or tracks.ids)[piece.track]}"
+        found.trips.append(trip)
+        found.routes.append(map.named(piece.route))
+        found.ids.append(tracks.ids[piece.track] + part)
+    return found
 
 
-def _known(tracks: Tracks, ids: pl.Series, known: np.ndarray, what: str) -> Ints:
-    rows = positions(ids, known)
-    if rows.min() < 0:
-        row = int(rows.argmin())
-        message = f"{what} {ids[row]} is not in the network, whose {what} ids are like {known[0]}"
-        tracks.refuse(row, message)
-    return rows
+def _fixes(tracks: Tracks, points: Floats, map: Grid | Network) -> Fixes:
+    fixes = Fixes(points, tracks.starts, tracks.seconds, in_metres=bool(locating.crs_of(map)))
+    nowhere = (fixes.fates == Fate.WITHOUT_COORDINATES) & ~np.isnan(tracks.values).any(axis=1)
+    fixes.fates[nowhere] = Fate.OFF_THE_MAP
+    if tracks.rejected is not None:
+        fixes.drop(tracks.rejected, Fate.MARKED_AS_AN_OUTLIER)
+    return fixes
 
 
-def _links(tracks: Tracks, network: Network) -> Ints:
-    """Find edges given as u, v and perhaps key, which tells parallel edges apart."""
-    u, v, *key = tracks.values.get_columns()
-    tails, heads = (_known(tracks, end, network.nodes, "node") for end in (u, v))
-    if key and (column := network.geo.table.find("key")):
-        known = _triples(network.tails, network.heads, network.geo.table.frame[column])
-        first = known.arg_unique()
-        rows = np.append(first.to_numpy().astype(np.int64), -1)
-        rows = rows[positions(_triples(tails, heads, key[0]), known[first])]
-    else:
-        rows = between(network.tails, network.heads, network.length, tails, heads)
-    if rows.min() < 0:
-        row = int(rows.argmin())
-        edge, advice = ", ".join(tracks.values.row(row)), _against(network, tails[row], heads[row])
-        tracks.refuse(row, f"edge {edge} is not in the network{advice}")
-    return rows
+def _refuse_blocked(tracks: Tracks, map: Grid | Network, account: Account) -> None:
+    remedy = ". Leave out skip_blocked=False to drop such fixes"
+    for row in np.flatnonzero(account.fates == Fate.OFF_THE_MAP)[:1].tolist():
+        tracks.refuse(row, _off_map(tracks, map, row) + remedy)
+    for row in np.flatnonzero(account.fates == Fate.ON_A_BARRIER)[:1].tolist():
+        tracks.refuse(row, f"{locating.point(tracks, row)} is on a barrier{remedy}")
 
 
-def _against(network: Network, tail: int, head: int) -> str:
-    """Return advice if an edge joins two nodes the other way."""
-    return _DIRECTED * bool(((network.tails == head) & (network.heads == tail)).any())
-
-
-def _triples(tails: Ints, heads: Ints, keys: pl.Series) -> pl.Series:
-    frame = pl.DataFrame({"u": tails, "v": heads, "key": tidy(keys).fill_null("0")})
-    return frame.select(pl.concat_str(pl.all(), separator=" ")).to_series()
+def check_usable(tracks: Tracks, map: Grid | Network, account: Account) -> None:
+    """Refuse a file that gave no trip, and warn of one that lost most of its fixes."""
+    if not account.mostly_lost:
+        return
+    message = account.losses()
+    if (account.fates == Fate.OFF_THE_MAP).any():
+        message += f". The map {locating.extent(tracks, map)}"
+    if (account.fates == Fate.IN_A_LONG_STOP).any():
+        message += ". If the travellers are only slow, raise stop_seconds"
+    if not account.pieces:
+        raise InputError(f"{tracks.path} holds no usable trip: {message}")
+    log.warning("most of %s is not used: %s", tracks.path, message)
