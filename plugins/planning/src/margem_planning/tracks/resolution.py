@@ -1,8 +1,8 @@
 """Keep training searches small on large maps, by choosing a block size and a window per route.
 
 Blocks are as large as it takes to bring a typical route's surroundings down to `_BLOCKS`, but
-never so large as to lose detail that both the map and the tracks have. Where that is not enough,
-a route is cut down to a stretch of itself: any stretch of a cheapest route is a cheapest route.
+never so large as to blur what the tracks follow. Where that is not enough, a route is cut down to
+a stretch of itself: any stretch of a cheapest route is a cheapest route.
 """
 
 import math
@@ -15,7 +15,8 @@ import numpy as np
 from margem import Ints
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.trip import Trip
-from margem_planning.tracks import joining as tracks
+from margem_planning.tracks import joining
+from margem_planning.tracks.detail import loses_detail
 from margem_planning.tracks.views import Frame, Leg, View
 
 _BLOCKS = 20_000
@@ -23,9 +24,11 @@ _WINDOW = 40_000
 _SMALL_MAP = 2**16
 _ALL_BLOCKS = 6_400_000
 _MARGIN = 0.3
-_LOST_DETAIL = 0.15
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _GRAINS_IN_A_ROUTE = 5
+
+_NEXT_BLOCKS = 1.5
+"""A radius that reaches the eight blocks around one."""
 
 
 class Training(NamedTuple):
@@ -61,19 +64,18 @@ def for_planning(trips: Sequence[Trip], cell: int) -> list[Trip]:
     views = {
         area: View(Frame.whole(area, cell))
         for area in {trip.map for trip in trips}
-        if cell > 1 and isinstance(area, Grid) and not area.blocked.any()
+        if cell > 1 and area.kind == "grid" and not area.blocked.any()
     }
-    return [
-        Leg(views[trip.map], np.array([trip.start, trip.goal]), trip.name)
-        if trip.map in views
-        else trip
-        for trip in trips
-    ]
+    planned = list(trips)
+    for number, trip in enumerate(trips):
+        if trip.map in views:
+            planned[number] = Leg(views[trip.map], np.array([trip.start, trip.goal]), trip.name)
+            planned[number].track = trip.track
+    return planned
 
 
 def on_map(trip: Trip, route: Ints) -> Ints:
-    """Return a route for a trip, which may lie on a view, in the cells of the map itself."""
-    return trip.refined(route) if isinstance(trip, Leg) else route
+    return trip.answer(route)
 
 
 def on_view(trip: Trip, route: Ints) -> Ints:
@@ -81,20 +83,27 @@ def on_view(trip: Trip, route: Ints) -> Ints:
     return trip.coarsened(route) if isinstance(trip, Leg) else route
 
 
+def allowed_parts(area: Grid, route: Ints, accuracy: float) -> Ints | None:
+    """Return the parts that the route truly taken may have used, or None if it is this one.
+
+    `accuracy` is that of the track, in cells of the map. Blocks add their own doubt: a route that
+    skirts a lake passes through blocks that are half water, and did not choose that water.
+    """
+    cell = Frame.of(area).cell
+    radius = max(accuracy / cell, _NEXT_BLOCKS * (cell > 1))
+    return joining.band(area, route, radius) if radius >= 1 else None
+
+
 def choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints]) -> int:
     """Return the block size for tracks, given as their `points` and as joined `routes`."""
-    if all(grid.n_sites <= _SMALL_MAP for grid in grids) or all(
-        map(tracks.exact, points, routes, strict=True)
-    ):
+    small = all(grid.n_sites <= _SMALL_MAP for grid in grids)
+    if small or all(map(joining.exact, points, routes, strict=True)):
         return 1
     pairs = list(zip(grids, routes, strict=True))
     areas = [_window(Frame.whole(grid), route).size for grid, route in pairs]
     cell = math.ceil(math.sqrt(np.quantile(areas, 0.75) / _BLOCKS))
-    gaps = np.concatenate([np.hypot(*np.diff(track, axis=0).T) for track in points])
-    resolved = math.sqrt(np.mean(gaps**2))
-    sample = pairs[:: math.ceil(len(pairs) / 32)]
-    while cell > max(1, resolved) and _lost_detail(sample, cell) > _LOST_DETAIL:
-        cell = max(cell // 2, int(resolved), 1)
+    while cell > 1 and loses_detail(pairs, cell):
+        cell = 2 * cell // 3
     return cell
 
 
@@ -127,23 +136,3 @@ def _stretch(whole: Frame, route: Ints, most: int, place: float) -> Ints:
         first = round(place * (len(route) - length))
         stretch = route[first : first + length]
     return stretch
-
-
-def _lost_detail(sample: Sequence[tuple[Grid, Ints]], cell: int) -> float:
-    """Compare how much cells on routes differ from those half a block away, and from far ones.
-
-    Return the largest ratio among the layers. It is near 1 where routes follow thin trails.
-    """
-    random = np.random.default_rng(0)
-    differences: dict[str, list[float]] = {}
-    for grid, route in sample:
-        on = route[random.integers(len(route), size=256)]
-        reaches = max(1, cell // 2), max(cell, len(route) // 2)
-        off = np.array([on + random.integers(-reach, reach + 1, on.shape) for reach in reaches])
-        off = np.clip(off, 0, np.subtract(grid.shape, 1))
-        here, there = (grid.layers[at[..., 0], at[..., 1]].astype(float) for at in (on, off))
-        for layer, name in enumerate(grid.names):
-            gap = there[..., layer] - here[..., layer]
-            gap = gap != 0 if name in grid.categories else np.where(np.isfinite(gap), gap, 0) ** 2
-            differences[name] = np.add(differences.get(name, 0), gap.mean(axis=1))
-    return max(near / far if far else 0.0 for near, far in differences.values())

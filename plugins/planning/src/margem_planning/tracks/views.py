@@ -8,7 +8,7 @@ import numpy as np
 from margem import Floats, Ints
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.trip import Trip
-from margem_planning.tracks import joining as tracks
+from margem_planning.tracks import joining
 
 # A route is coarsened through every third block, which leaves out the stairs between blocks.
 _BLOCKS_BETWEEN_WAYPOINTS = 3
@@ -103,15 +103,20 @@ class Leg(Trip):
         if frame.cell == 1:
             return frame.blocks(route)
         spaced = route[: -frame.cell : frame.cell * _BLOCKS_BETWEEN_WAYPOINTS]
-        return tracks.join(self.map, frame.blocks(np.concatenate([route[:1], spaced, route[-1:]])))
+        return joining.join(self.map, frame.blocks(np.concatenate([route[:1], spaced, route[-1:]])))
 
     def refined(self, route: Ints) -> Ints:
+        return self.answer(route)
+
+    def answer(self, route: Ints) -> Ints:
         """Turn a route on the view into one on the map, through the middle of each block."""
+        if not len(route):
+            return route
         grid, cell, top, left, _, _ = self.map.frame
         middles = (route + np.array([top, left])) * cell + cell // 2
         middles = np.minimum(middles, np.subtract(grid.shape, 1))
         points = np.concatenate([self.ends[:1], middles[1:-1], self.ends[1:]])
-        return tracks.line(points, grid.moves)
+        return joining.line(points, grid.moves)
 
 
 def _walls(frame: Frame, routes: Sequence[Ints]) -> np.ndarray:
