@@ -66,7 +66,7 @@ def _write_edges(path: Path, network: Network, values: np.ndarray, name: str) ->
         "u": network.u,
         "v": network.v,
         "length": network.length,
-    }
+    } | ({"way": network.osm.ways} if network.osm else {})
     columns = {key: column(at) for key, at in (columns | {name: values}).items()}
     if files.suffix(path) == ".geojson":
         from margem_planning.formats.tracks.gps import write_geojson

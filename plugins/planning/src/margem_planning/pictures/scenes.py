@@ -1,6 +1,6 @@
-"""Lay out the panels, routes and legends. `grids` and `networks` paint the maps themselves."""
+"""Lay out the panels, routes and legends. A `Painter` draws each map itself."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,14 +15,12 @@ from matplotlib.patches import Patch
 
 import margem
 from margem_planning.explain.evaluation import shortest_routes
-from margem_planning.maps.grid import Grid
-from margem_planning.maps.network import Network
-from margem_planning.pictures.colours import BARRIER, COSTS, INK, Palette
-from margem_planning.pictures.grids import GridPainter
-from margem_planning.pictures.networks import NetworkPainter
+from margem_planning.maps.map import Map
+from margem_planning.pictures.colours import BARRIER, COSTS, INK, OTHER, Palette
+from margem_planning.pictures.painters import Painter, painter_for
 from margem_planning.surfaces import cost_surface
 
-_MAPS, _ROUTES, _CLASSES = 6, 5, 12
+_MAPS, _ROUTES, _LONGEST_NAME = 6, 5, 40
 _STYLES: dict[str, dict[str, Any]] = {
     "shortest": {"color": INK, "linewidth": 1.1, "linestyle": (0, (3, 2.5)), "zorder": 4},
     "observed": {"color": "#27c4f4", "linewidth": 5.5, "alpha": 0.85, "zorder": 3},
@@ -35,7 +33,7 @@ _ENDS = {"start": ("o", "white"), "goal": ("s", INK)}
 class Scene:
     """One map, its cost for each cell or edge, and its routes, by the kinds in `_STYLES`."""
 
-    map: Grid | Network
+    map: Map
     costs: np.ndarray
     routes: Mapping[str, Sequence[Any]]
     title: str = ""
@@ -59,61 +57,113 @@ def draw(figure: FigureBase, model: margem.Model, data: margem.Data, predictions
         notes = [names.get(map, f"map {place} of {len(numbers)}" * (len(numbers) > 1))]
         notes.append(f"{count} of {len(own):,} routes" * (count < len(own)))
         scenes.append(Scene(map, cost_surface(model, map), routes, ", ".join(filter(None, notes))))
-    draw_scenes(figure, scenes)
+    draw_scenes(figure, scenes, model)
 
 
-def draw_scenes(figure: FigureBase, scenes: Sequence[Scene], learned: bool = True) -> None:
-    """Draw each scene's costs; if they were `learned`, beside the terrain that explains them."""
-    painters = [_painter(scene, learned) for scene in scenes]
-    sides = 1 + learned
-    across = min(len(scenes), 1 if len(scenes) < 2 else 2 if painters[0].aspect < 1.2 else 3)
-    down = -(-len(scenes) // across)
-    if isinstance(figure, Figure):
-        aspect = float(np.clip(max(painter.aspect for painter in painters), 0.35, 1.6))
-        width = min(5.6 if learned else 8, 16 / (across * sides), 7.5 / aspect)
-        figure.set_size_inches(width * across * sides + 1, (width * aspect + 0.4) * down + 0.9)
-    panels = figure.subplots(down, across * sides, squeeze=False).reshape(-1, sides)
-    norm, unit = _scale(np.concatenate([painter.costs.ravel() for painter in painters]), learned)
-    palette = Palette(label for painter in painters for label in painter.labels)
+def draw_scenes(
+    figure: FigureBase, scenes: Sequence[Scene], model: margem.Model | None = None
+) -> None:
+    """Draw each scene's costs; if a model learned them, beside the terrain that explains them."""
+    learned = bool(model)
+    painters = [
+        painter_for(scene.map, scene.costs, _of_kind(scene, "planned"), learned) for scene in scenes
+    ]
+    ratios = _ratios(model, painters[0]) if isinstance(model, margem.Model) else {}
+    norm, unit, clipped = _scale(painters, ratios, learned)
+    labels = _commonest_labels(painters) if learned else []
+    palette = Palette(labels)
+    classes = _class_entries(labels, palette, ratios)
+    if any(painter.has_barriers for painter in painters):
+        classes.append((Patch(color=BARRIER), "barrier"))
+    panels = _panels(figure, painters, 1 + learned, [text for _, text in classes])
     for scene, painter, pair in zip(scenes, painters, panels, strict=False):
         painter.paint_costs(pair[-1], painter.costs / unit, norm)
-        _routes(pair[-1], painter, scene.routes, "observed", len(scenes) > 1)
+        _routes(pair[-1], painter, scene, "observed", len(scenes) > 1)
         titles = ["Learned cost" if learned else "Cost"]
         if learned:
             painter.paint_terrain(pair[0], palette)
-            _routes(pair[0], painter, scene.routes, "shortest", len(scenes) > 1)
+            _routes(pair[0], painter, scene, "shortest", len(scenes) > 1)
             titles.insert(0, painter.subject)
-        titles[0] = (
-            scene.title if len(scenes) > 1 else ": ".join(filter(None, [titles[0], scene.title]))
-        )
+        titles[0] = ": ".join(filter(None, [titles[0] * (len(scenes) == 1), scene.title]))
         for axes, title in zip(pair, titles, strict=True):
             axes.set_title(title, loc="left", color=INK, fontsize=12 if len(scenes) == 1 else 8)
+    _colour_bar(figure, panels, norm, learned, clipped)
+    _legends(figure, scenes, classes)
+
+
+def _of_kind(scene: Scene, kind: str) -> list[Any]:
+    """Return a scene's routes of one kind, without those of trips that no route serves."""
+    return [route for route in scene.routes.get(kind, ()) if len(route)]
+
+
+def _panels(
+    figure: FigureBase, painters: Sequence[Painter], sides: int, legend: Sequence[str]
+) -> Any:
+    """Size the figure for the maps and the legend of classes, and return each map's axes."""
+    across = min(len(painters), 2 if painters[0].aspect < 1.2 else 3)
+    down = -(-len(painters) // across)
+    if isinstance(figure, Figure):
+        aspect = float(np.clip(max(painter.aspect for painter in painters), 0.35, 1.6))
+        width = min(8 if sides == 1 else 5.6, 16 / (across * sides), 7.5 / aspect)
+        margin = 0.6 + 0.08 * max(map(len, legend)) if legend else 0
+        height = max((width * aspect + 0.4) * down, 0.2 * len(legend) + 0.4)
+        figure.set_size_inches(width * across * sides + 1 + margin, height + 0.5)
+    panels = figure.subplots(down, across * sides, squeeze=False).reshape(-1, sides)
     for axes in panels.ravel():
         axes.set_axis_off()
-    _colour_bar(figure, panels, norm, learned)
-    _legend(figure, scenes, painters, palette if learned else None, unit)
+    return panels
 
 
-def _painter(scene: Scene, learned: bool) -> Any:
-    if isinstance(scene.map, Grid):
-        return GridPainter(scene.map, scene.costs)
-    return NetworkPainter(scene.map, scene.costs, scene.routes["planned"], per_length=learned)
+def _ratios(model: margem.Model, painter: Painter) -> dict[str, float]:
+    """Return the relative cost of each class that the painter shows, as `inspect` gives it."""
+    by_variable: dict[str, dict[str, float]] = defaultdict(dict)
+    for row in model.describe().get("costs", ()):
+        by_variable[row["of"]][row["value"]] = row["ratio"]
+    if (variable := getattr(painter, "variable", None)) in by_variable:
+        return by_variable[variable]
+    # A map's only layer may have another name than it had in training.
+    return max(by_variable.values(), key=lambda own: len(own.keys() & painter.labels), default={})
 
 
-def _scale(costs: np.ndarray, learned: bool) -> tuple[Normalize, float]:
-    """Choose the range of the colours. Learned costs are shown as multiples of the cheapest."""
-    costs = costs[np.isfinite(costs)]
-    low, high = np.quantile(costs, [0.01, 0.97] if learned else [0, 1]) if costs.size else (1, 1)
-    unit = low if learned and low > 0 else 1.0
+def _commonest_labels(painters: Sequence[Painter]) -> list[str]:
+    counts = Counter[str]()
+    for painter in painters:
+        found = np.bincount(painter.classes[painter.classes >= 0], minlength=len(painter.labels))
+        counts.update(dict(zip(painter.labels, found.tolist(), strict=False)))
+    return [label for label, count in counts.most_common() if count]
+
+
+def _scale(
+    painters: Sequence[Painter], ratios: Mapping[str, float], learned: bool
+) -> tuple[Normalize, float, str]:
+    """Return the range of the colours, the cost that counts as 1, and the ends that are cut off.
+
+    Learned costs are on the scale of the legend's ratios, or else relative to their median.
+    """
+    costs = np.concatenate([painter.costs.ravel() for painter in painters])
+    expected = np.concatenate(
+        [
+            np.array([*(ratios.get(label, 1) for label in each.labels), 1])[each.classes].ravel()
+            for each in painters
+        ]
+    )
+    if not (known := np.isfinite(costs)).any():
+        return Normalize(1, 2), 1.0, "neither"
+    unit = float(np.median(costs[known] / expected[known]) or 1) if learned else 1.0
+    costs = costs[known] / unit
+    low, high = np.quantile(costs, [0.01, 0.99] if learned else [0, 1])
+    low, high = (min(low, expected.min()), max(high, expected.max())) if learned else (low, high)
+    below, above = bool(costs.min() < 0.99 * low), bool(costs.max() > 1.01 * high)
+    clipped = ("neither", "min", "max", "both")[learned * (below + 2 * above)]
     if low > 0 and high > 4 * low:
-        return LogNorm(low / unit, high / unit), unit
-    return Normalize(low / unit, max(high, low + 0.05 * abs(low), low + 1e-12) / unit), unit
+        return LogNorm(low, high), unit, clipped
+    return Normalize(low, max(high, low + 0.05 * abs(low), low + 1e-12)), unit, clipped
 
 
-def _routes(axes: Any, painter: Any, routes: Mapping[str, Any], rival: str, small: bool) -> None:
+def _routes(axes: Any, painter: Painter, scene: Scene, rival: str, small: bool) -> None:
     size = 0.6 if small else 1
     for kind in (rival, "planned"):
-        for route in routes.get(kind, ()):
+        for route in _of_kind(scene, kind):
             line = painter.line(route)
             style = _STYLES[kind] | {"linewidth": _STYLES[kind]["linewidth"] * size}
             if kind == "planned":
@@ -121,14 +171,15 @@ def _routes(axes: Any, painter: Any, routes: Mapping[str, Any], rival: str, smal
                     patheffects.withStroke(linewidth=3.2 * size, foreground="w")
                 ]
             axes.plot(*line.T, solid_capstyle="round", scalex=False, scaley=False, **style)
-    for line in map(painter.line, routes["planned"]):
+    for line in map(painter.line, _of_kind(scene, "planned")):
         for point, (marker, colour) in zip(line[[0, -1]], _ENDS.values(), strict=True):
             look = {"mfc": colour, "mec": INK if marker == "o" else "white", "ms": 6.5 * size}
             axes.plot(*point, marker, zorder=6, clip_on=False, scalex=False, scaley=False, **look)
 
 
-def _colour_bar(figure: FigureBase, panels: Any, norm: Any, learned: bool) -> None:
-    bar = figure.colorbar(ScalarMappable(norm, COSTS), ax=panels, aspect=32, pad=0.015, shrink=0.9)
+def _colour_bar(figure: FigureBase, panels: Any, norm: Any, learned: bool, clipped: str) -> None:
+    colours = ScalarMappable(norm, COSTS)
+    bar = figure.colorbar(colours, ax=panels, aspect=32, pad=0.015, shrink=0.9, extend=clipped)
     bar.set_label("relative cost per unit of length" if learned else "cost")
     bar.outline.set_visible(False)
     low, high = norm.vmin, norm.vmax
@@ -141,43 +192,31 @@ def _colour_bar(figure: FigureBase, panels: Any, norm: Any, learned: bool) -> No
     bar.ax.yaxis.set_major_formatter("{x:g}" + "×" * learned)
 
 
-def _legend(
-    figure: FigureBase,
-    scenes: Sequence[Scene],
-    painters: Sequence[Any],
-    palette: Palette | None,
-    unit: float,
-) -> None:
-    """List the kinds of route, then the classes with their usual cost, cheapest first."""
-    entries: list[tuple[Any, str]] = [
+def _class_entries(
+    labels: Sequence[str], palette: Palette, ratios: Mapping[str, float]
+) -> list[tuple[Any, str]]:
+    """List the classes that have a colour of their own, cheapest first."""
+    entries = []
+    for label in sorted(palette, key=lambda label: (ratios.get(label, np.inf), label)):
+        name = label if len(label) <= _LONGEST_NAME else label[: _LONGEST_NAME - 1] + "…"
+        ratio = f": {float(f'{ratios[label]:.2g}'):g}×" if label in ratios else ""
+        entries.append((Patch(facecolor=palette[label], edgecolor=INK, lw=0.3), name + ratio))
+    if others := len(labels) - len(palette):
+        entries.append((Patch(color=OTHER), f"{others} rarer class{'es' * (others > 1)}"))
+    return entries
+
+
+def _legends(figure: FigureBase, scenes: Sequence[Scene], classes: Sequence[Any]) -> None:
+    """List the kinds of route below the maps, and the classes beside them."""
+    routes: list[tuple[Any, str]] = [
         (Line2D([], [], **style), f"{kind} route")
         for kind, style in reversed(_STYLES.items())
-        if any(len(scene.routes.get(kind, ())) for scene in scenes)
+        if any(_of_kind(scene, kind) for scene in scenes)
     ]
-    for end, (marker, colour) in _ENDS.items() if entries else ():
-        entries.append((Line2D([], [], ls="", marker=marker, mfc=colour, mec=INK), end))
-    found = defaultdict(list)
-    for painter in painters if palette else ():
-        for number, label in enumerate(painter.labels):
-            found[label].append(painter.costs[painter.classes == number])
-    usual = {label: np.concatenate(costs) for label, costs in found.items()}
-    usual = {label: costs[np.isfinite(costs)] for label, costs in usual.items()}
-    common = sorted((label for label in usual if usual[label].size), key=lambda k: -usual[k].size)
-    medians = sorted((np.median(usual[label]), label) for label in common[:_CLASSES])
-    unit = medians[0][0] if medians and medians[0][0] > 0 else unit
-    classes = [
-        (Patch(color=palette[k]), f"{k[:24]}: {at / unit:.1f}×") for at, k in medians if palette
-    ]
-    if any(painter.has_barriers for painter in painters):
-        classes.append((Patch(color=BARRIER), "barrier"))
-    if entries := _by_rows(entries, classes):
-        columns = max(5, min(len(classes), 7))
-        handles, labels = zip(*entries, strict=True)
-        figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
-
-
-def _by_rows(first: list[tuple[Any, str]], rest: list[tuple[Any, str]]) -> list[tuple[Any, str]]:
-    """Order entries for a legend that fills by columns, so that `first` has a row of its own."""
-    columns, blank = max(5, min(len(rest), 7)), (Patch(visible=False), "")
-    rows = [row for row in (first, rest[:columns], rest[columns:]) if row]
-    return [row[k] if k < len(row) else blank for k in range(columns) for row in rows]
+    for end, (marker, colour) in _ENDS.items() if routes else ():
+        routes.append((Line2D([], [], ls="", marker=marker, mfc=colour, mec=INK), end))
+    for entries, place, columns in (routes, "lower", 5), (classes, "left", 1):
+        if entries:
+            handles, labels = zip(*entries, strict=True)
+            options: Any = {"loc": f"outside {place} center", "frameon": False, "fontsize": 9}
+            figure.legend(handles, labels, ncols=columns, **options)
