@@ -15,7 +15,7 @@ from margem_planning.search.priced_maps import PricedNetwork, priced
 from margem_planning.search.ranking import NO_ROUTE, Route, ranked
 from margem_planning.search.spaces import Space
 from margem_planning.search.tree import Tree
-from margem_planning.search.trips import TripEnds, routes_on
+from margem_planning.search.trips import TripEnds, route_on, routes_on
 
 _ONE_THREAD = margem.Threads(1)
 
@@ -25,7 +25,7 @@ class Planner(margem.Oracle):
 
     structure = "route"
     minimises = True
-    gives = {"exact", "k-best"}
+    gives = {"exact"}
 
     signed: ClassVar[bool] = True
     """Whether it takes negative costs."""
@@ -84,12 +84,16 @@ class Planner(margem.Oracle):
         area, threads = priced(trips[0].map, costs, self.signed), threads or _ONE_THREAD
 
         def routes(group: Sequence[Trip]) -> list[Ints]:
+            if len(group) == 1:
+                space, source, target = area.space(group[0])
+                return [area.route(group[0], self._search(space, source, [target])[0].nodes)]
             spaces, sources, targets = zip(*map(area.space, group), strict=True)
             found = self.between(spaces[0], sources, targets, threads)
             return [area.route(trip, path.nodes) for trip, path in zip(group, found, strict=True)]
 
-        groups = [trips] if area.one_space else [[trip] for trip in trips]
-        return [route for group in threads.each(routes, groups) for route in group]
+        if area.one_space:
+            return routes(trips)
+        return [route for (route,) in threads.each(routes, [[trip] for trip in trips])]
 
     def between(
         self, space: Space, sources: Sequence[int], targets: Sequence[int], threads: margem.Threads
@@ -105,13 +109,21 @@ class Planner(margem.Oracle):
         found = [NO_ROUTE] * len(sources)
 
         def search(places: list[int]) -> None:
-            with self.tree(space, sources[places[0]], [targets[k] for k in places]) as tree:
-                for place in places:
-                    if (cost := tree.cost(targets[place])) < math.inf:
-                        found[place] = Route(*tree.route(targets[place]), cost)
+            paths = self._search(space, sources[places[0]], [targets[place] for place in places])
+            for place, path in zip(places, paths, strict=True):
+                found[place] = path
 
         threads.each(search, groups)
         return found
+
+    def _search(self, space: Space, source: int, targets: list[int]) -> list[Route]:
+        with self.tree(space, source, targets) as tree:
+            return [
+                Route(*tree.route(target), cost)
+                if (cost := tree.cost(target)) < math.inf
+                else NO_ROUTE
+                for target in targets
+            ]
 
 
 class Dijkstra(Planner):
@@ -130,6 +142,8 @@ class Dijkstra(Planner):
         if (network := trips[0].map).kind != "network":
             return super().plan(trips, costs, threads)
         turns = PricedNetwork(network, costs, self.signed).turns
+        if len(trips) == 1:
+            return [route_on(turns, trips[0])]
         return routes_on(turns, TripEnds.of(trips), threads).split()
 
 

@@ -64,7 +64,7 @@ class PricedGraph:
         self.links, self.prices = links, prices
         if (preparation := _preparations.get(links)) is None:
             preparation = _preparations.setdefault(links, _Preparation(links))
-        self._preparation = preparation
+        self._preparation, self.arrays = preparation, preparation.arrays
 
     @cached_property
     def steps(self) -> Floats:
@@ -117,14 +117,14 @@ class PricedGraph:
 
     def path(self, source: int, target: int) -> Route:
         """Answer one query, with little overhead. With no path, its cost is inf."""
-        space = self._borrow()
+        space = self.borrow()
         queries, answers = space.query
         queries.nodes[0], queries.nodes[1] = source, target
         self._search(self.prepared)(queries, 0, 1, space.memory, answers)
         route = self.route(
             source, space.memory.links[: answers.lengths.item(0)], answers.costs.item(0)
         )
-        self._preparation.spaces.append(space)
+        self.give_back(space)
         return route
 
     def route(self, source: int, links: Any, cost: float) -> Route:
@@ -138,18 +138,14 @@ class PricedGraph:
     def matrix(self, sources: Ints, targets: Ints, threads: margem.Threads) -> Floats:
         """Return the cost from each source to each target, on the graph's hierarchy."""
         assert self.metric is not None
-        costs, spaces, space = (
-            np.empty((len(sources), len(targets))),
-            self._preparation.spaces,
-            self._borrow(),
-        )
+        costs, space = np.empty((len(sources), len(targets))), self.borrow()
         buckets = climbing.Buckets(self.metric, targets, space.memory)
-        spaces.append(space)
+        self.give_back(space)
 
         def fill(span: tuple[int, int]) -> None:
-            space, rows = self._borrow(), slice(*span)
+            space, rows = self.borrow(), slice(*span)
             buckets.fill(sources[rows], space.memory, costs[rows])
-            spaces.append(space)
+            self.give_back(space)
 
         threads.each(fill, _chunks(len(sources), threads))
         return costs
@@ -167,21 +163,21 @@ class PricedGraph:
     def _search(self, on_hierarchy: bool) -> Callable[..., int]:
         if on_hierarchy:
             return partial(climbing.search, self.metric)
-        return partial(bidirectional.search, self._preparation.arrays, self.prices)
+        return partial(bidirectional.search, self.arrays, self.prices)
 
     def _run(
         self, search: Callable[..., int], queries: Queries, answers: Answers, span: tuple[int, int]
     ) -> Any:
         """Answer a range of the queries on this thread, and return the links of their paths."""
-        (first, last), space = span, self._borrow()
+        (first, last), space = span, self.borrow()
         found = [space.memory.links[:0]]
         while first < last:
             done, first = first, search(queries, first, last, space.memory, answers)
             found.append(space.memory.links[: answers.lengths[done:first].sum()].copy())
-        self._preparation.spaces.append(space)
+        self.give_back(space)
         return np.concatenate(found)
 
-    def _borrow(self) -> _Space:
+    def borrow(self) -> _Space:
         """Take a workspace that no other thread is using."""
         try:
             return self._preparation.spaces.pop()
@@ -189,6 +185,10 @@ class PricedGraph:
             one = np.zeros(1, np.int64)
             memory = Workspace.of_size(self.links.size, len(self.links.heads))
             return _Space(memory, (Queries.of_pairs(one, one), Answers.empty(1)))
+
+    def give_back(self, space: _Space) -> None:
+        """Keep a workspace for the next search. One that an error left dirty is never returned."""
+        self._preparation.spaces.append(space)
 
 
 def _chunks(size: int, threads: margem.Threads) -> list[tuple[int, int]]:

@@ -10,8 +10,9 @@ import margem
 from margem import Floats, Ints
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.links import Links
-from margem_planning.maps.network import TURNS, Network
+from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
+from margem_planning.maps.turns import TURNS
 from margem_planning.search import spaces
 from margem_planning.search.batches import PricedGraph
 from margem_planning.search.graph import Graph
@@ -82,8 +83,9 @@ class PricedNetwork:
             self.turns = latest.turns
             return
         self.turns = PricedGraph(network.turns, Prices.of_parts(network, costs))
-        spaces.lowest(self.turns.prices.edges, signed, lambda row: f"edge {network.name(row)}")
-        spaces.lowest(self.turns.steps, signed, self._turn_name)
+        if not spaces.least(np.asarray(costs)) >= 0:
+            spaces.lowest(self.turns.prices.edges, signed, lambda row: f"edge {network.name(row)}")
+            spaces.lowest(self.turns.steps, signed, self._turn_name)
         if not signed and isinstance(costs, np.ndarray) and _is_frozen(costs):
             _latest[network] = _Checked(costs, self.turns)
 
@@ -99,32 +101,45 @@ class PricedNetwork:
         a constant keeps that from being negative. A departure with the goal behind it gets a node
         of its own, so that the route must leave the edge and come back.
         """
-        links, prices, size = self.turns.links, self.turns.prices.edges, self.turns.links.size
-        departures, arrivals = (
-            {edge: share for edge, share in zip(*side, strict=True) if prices[edge] < math.inf}
-            for side in candidates(trip)
-        )
-        source, target, added = size, size + 1, []
+        links, steps, prices = self.turns.links, self.turns.steps, self.turns.prices.edges
+        departures, arrivals = self._usable(trip)
+        if len(departures) == len(arrivals) == 1 and departures.keys() != arrivals.keys():
+            return self._graph(links, steps), *departures, *arrivals  # There is nothing to choose.
+        source, target = links.size, links.size + 1
         refunds = {edge: (1 - share) * prices[edge] for edge, share in arrivals.items()}
-        added += [(edge, target, max(refunds.values()) - own) for edge, own in refunds.items()]
+        added = [(edge, target, max(refunds.values()) - own) for edge, own in refunds.items()]
         for number, (edge, share) in enumerate(departures.items()):
             node = target + 1 + number if arrivals.get(edge, 1) < share else edge
             added.append((source, node, (1 - share) * prices[edge]))
             if node != edge:
                 turns = range(links.starts[edge], links.starts[edge + 1])
-                added += [(node, links.heads[turn], self.turns.steps[turn]) for turn in turns]
-        tails, heads, costs = np.array(added).reshape(-1, 3).T
-        tails, heads = np.append(links.tails, tails), np.append(links.heads, heads)
+                added += [(node, links.heads[turn], steps[turn]) for turn in turns]
+        columns = np.array(added).reshape(-1, 3).T
+        tails, heads = (
+            np.concatenate([old, new.astype(np.int32)])
+            for old, new in zip((links.tails, links.heads), columns, strict=False)
+        )
         joined, order = Links.of_pairs(tails, heads, target + 1 + len(departures))
-        costs = np.append(self.turns.steps, costs).take(order)
-        return Graph(joined, costs, self.network.ids.take, lambda links: None), source, target
+        return self._graph(joined, np.concatenate([steps, columns[2]]).take(order)), source, target
 
     def route(self, trip: Trip, nodes: Ints) -> Ints:
-        route, size = nodes[1:-1], self.turns.links.size
-        if len(route) and route[0] >= size:
-            usable = [e for e in candidates(trip)[0][0] if self.turns.prices.edges[e] < math.inf]
-            return np.append(usable[route[0] - size - 2], route[1:])
-        return route
+        size = self.turns.links.size
+        if not len(nodes) or nodes[0] < size:
+            return nodes
+        if nodes[1] < size:
+            return nodes[1:-1]
+        return np.append(list(self._usable(trip)[0])[nodes[1] - size - 2], nodes[2:-1])
+
+    def _usable(self, trip: Trip) -> list[dict[int, float]]:
+        """Return the fraction along each departure edge that is not barred, and each arrival."""
+        prices = self.turns.prices.edges
+        return [
+            {edge: share for edge, share in zip(*side, strict=True) if prices[edge] < math.inf}
+            for side in candidates(trip)
+        ]
+
+    def _graph(self, links: Links, costs: Floats) -> Graph:
+        return Graph(links, costs, self.network.ids.take, lambda links: None)
 
 
 def _is_frozen(array: Any) -> bool:

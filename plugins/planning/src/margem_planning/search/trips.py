@@ -20,9 +20,10 @@ import margem
 from margem import Floats, Ints
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
+from margem_planning.search import bidirectional
 from margem_planning.search.batches import PricedGraph
 from margem_planning.search.prices import Prices, edge_price, link_price
-from margem_planning.search.queries import Answers, Queries, offsets, spans
+from margem_planning.search.queries import Answers, Queries, Workspace, offsets, spans
 
 
 class TripEnds(NamedTuple):
@@ -114,6 +115,27 @@ def routes_on(
     if np.isnan(routes.costs).any():
         raise margem.InputError("a turn and the edge after it cost less than 0 together, or NaN")
     return routes
+
+
+def route_on(graph: PricedGraph, trip: Trip) -> Ints:
+    """Return one trip's route, with little overhead. The graph's costs must have been checked."""
+    space = graph.borrow()
+    route = _route(graph.arrays, graph.prices, *TripEnds.of([trip]), space.memory)
+    graph.give_back(space)
+    return route
+
+
+@margem.compiled
+def _route(
+    graph: Any, prices: Prices, starts: Ints, edges: Ints, fractions: Floats, space: Workspace
+) -> Ints:
+    _, heads, entering, tails, turn_of, _ = graph
+    queries, origins, singles = _queries(entering, tails, turn_of, prices, starts, edges, fractions)
+    lengths, work = np.empty(1, np.int64), np.empty(1, np.int64)
+    answers = Answers(np.empty(1), lengths, np.empty((1, 2), np.int64), work)
+    bidirectional.search(graph, prices, Queries(*queries), np.int64(0), np.int64(1), space, answers)
+    ends = TripEnds(starts, edges, fractions)
+    return _routes(heads, ends, origins, singles, answers, space.links[: lengths[0]])[1]
 
 
 @margem.compiled
