@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import margem
 from margem import InputError
-from margem_labels import matrices
+from margem_labels.columns import matrices
 
 RANDOM = np.random.default_rng(0)
 NUMBERS = np.arange(60) % 3

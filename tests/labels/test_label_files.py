@@ -145,11 +145,6 @@ def test_table_columns_take_their_roles(file):
     ]
 
 
-def test_accents_are_spelled_one_way_and_case_twins_are_named(file, caplog):
-    assert read(file("a,y\n1,p\u00e9\n2,pe\u0301\n3,Pé")).y.tolist() == ["pé", "pé", "Pé"]
-    assert "both 'Pé' and 'pé'" in caplog.text
-
-
 def test_headers_are_told_from_data(file):
     assert len(read(file("0,1,target\n5,6,a\n7,8,b\n9,9,a")).X) == 3
     assert len(read(file("0,1,a\n5,6,a\n7,8,b")).X) == 3
@@ -219,7 +214,8 @@ def test_the_demo_gives_the_monographs_tables(svm, cli, tmp_path):
         ("0,2 1:1\n 1:2\n2, 1 1:3", {}, [0, 1, 2]),
         ("x,p,q,r\n5,1,0,1\n6,0,0,0\n7,no,yes,TRUE", {}, ["p", "q", "r"]),
         ("p,q,r,x\n1,0,1,1\n0,0,0,0\n0,1,1,1", {"label": "p..r"}, ["p", "q", "r"]),
-        ('x,tags\n5,a b;r\n6,\n7,"q, r"', {}, ["a b", "q", "r"]),
+        ("x,tags\n5,a b;r\n6,\n7,q; r", {}, ["a b", "q", "r"]),
+        ('x,tags\n5,"a, b;r"\n6,\n7,q;r', {"label_separator": ";"}, ["a, b", "q", "r"]),
         ("x,tags\n5,p r\n6,\n7,q r", {}, ["p", "q", "r"]),
     ],
 )
@@ -241,7 +237,8 @@ def test_multilabel_answers_as_the_file_gave_them(cli, file, tmp_path, text):
 def test_choice_tables_group_their_lines(file):
     text = "trip,mode,fare,took\nb,bus,1,no\na,bus,2,yes\nb,car,3,yes\na,car,4,"
     data = read(file(text), task=Choice)
-    assert [x.tolist() for x in data.X] == [[[1, 1, 0], [3, 0, 1]], [[2, 1, 0], [4, 0, 1]]]
+    inputs, _ = Choice().fit(data.X, data.y)
+    assert [x.tolist() for x in inputs] == [[[1, 1, 0], [3, 0, 1]], [[2, 1, 0], [4, 0, 1]]]
     assert data.y.tolist() == [1, 0]
     with pytest.raises(InputError, match="line 2: trip b has 2 chosen"):
         read(file(text.replace("no", "1")), task=Choice)
@@ -250,7 +247,7 @@ def test_choice_tables_group_their_lines(file):
 def test_matching_tables_allow_only_the_listed_pairs(file):
     text = "reviewer,paper,fit,got\nana,p,1,0\nana,q,2,1\nrui,p,3,1"
     data = read(file(text), task=Matching)
-    assert np.array_equal(data.X[0][..., 0], [[1, 2], [3, np.nan]], equal_nan=True)
+    assert np.array_equal(np.asarray(data.X[0])[..., 0], [[1, 2], [3, np.nan]], equal_nan=True)
     assert data.y[0].tolist() == [[0, 1], [1, 0]]
     with pytest.raises(InputError, match=r"line 2: .*per_column"):
         read(file(text.replace("1,0", "1,1")), task=Matching)

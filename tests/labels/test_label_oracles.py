@@ -159,4 +159,4 @@ def test_chow_liu_has_the_most_mutual_information():
     marks[:, 2] = False
     shared = np.array([[mutual_info_score(a, b) for a in marks.T] for b in marks.T])
     best = 5 * 2 - minimum_spanning_tree(np.triu(2 - shared, 1)).sum()
-    assert sum(shared[link] for link in chow_liu(marks)) == pytest.approx(best)
+    assert sum(shared[link] for link in chow_liu([marks])) == pytest.approx(best)

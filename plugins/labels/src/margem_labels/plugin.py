@@ -21,14 +21,14 @@ def margem_feature_maps() -> dict[str, str]:
         "labels": "margem_labels.multilabel.features:LabelFeatures",
         "chain": "margem_labels.sequence.features:ChainFeatures",
         "pairs": "margem_labels.matching.features:PairFeatures",
-        "candidates": "margem_labels.choice.features:CandidateFeatures",
+        "candidates": "margem_labels.common.candidate_features:CandidateFeatures",
     }
 
 
 @margem.hookimpl
 def margem_oracles() -> dict[str, str]:
     return {
-        "argmax": "margem_labels.argmax:Argmax",
+        "argmax": "margem_labels.common.argmax:Argmax",
         "label-tree": "margem_labels.multilabel.oracle:LabelTree",
         "viterbi": "margem_labels.sequence.viterbi:Viterbi",
         "assignment": "margem_labels.matching.oracle:Assignment",

@@ -4,17 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from margem import Data, Model
+from margem import Data, Model, Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
-    from margem_labels.choice.task import Choice
-
 _SHOWN = 40
 
 
-def draw(task: Choice, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
+def draw(task: Task, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
     axes, inputs = figure.subplots(), task.inputs(data.X)
     scores = [model.part_scores(x) for x in inputs[:_SHOWN]]
     places = np.arange(1, len(scores) + 1)

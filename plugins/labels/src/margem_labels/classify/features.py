@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from margem import Floats, Task
-from margem_labels.row_features import RowFeatures
+from margem_labels.common.row_features import RowFeatures
 
 
 class ClassFeatures(RowFeatures):

@@ -1,51 +1,69 @@
 """The labels of a file, one to a row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from margem import InputError
 from margem.tables import Table
-from margem_labels.reading import sheets
+from margem_labels.columns import words
+from margem_labels.columns.raw import Roles
+from margem_labels.columns.words import Words
+from margem_labels.reading import rows
+from margem_labels.reading.sheets import Layout
 
 _FEW_FRACTIONS = 10
 _FEW_CLASSES = 20
 
 
-def labels(tables: Sequence[Table], layout: dict[str, Any]) -> np.ndarray:
-    """Return whole numbers where all labels are such (`+1` and `1.0` are 1), and otherwise text."""
-    (name,) = layout["labels"]
-    columns, training = [table.text(name) for table in tables], "whole_labels" not in layout
-    if layout["format"] == "LIBSVM":
-        for table, column in zip(tables, columns, strict=True):
-            if (several := column.str.contains(",", literal=True)).any():
-                table.refuse(several.arg_true()[0], "several labels; use the multilabel task")
-    words, numbers = sheets.words(columns), None
-    if layout.get("whole_labels", True) and all(t.numeric_share(name) == 1 for t in tables):
-        numbers = np.concatenate([table.numbers(name) for table in tables])
-    whole = numbers is not None and ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all()
-    if training:
-        layout["whole_labels"], half = bool(whole), len(words) / 2
-        most = max(_FEW_CLASSES, half) if whole or numbers is None else min(_FEW_FRACTIONS, half)
-        if words.n_unique() > most:
-            raise InputError(
-                f"{tables[0].path}: the column {name!r} has {words.n_unique():,} values in "
-                f"{len(words):,} rows, so it holds measurements or names, not classes; "
-                "name the column of labels with --set label=NAME"
-            )
-    if whole and numbers is not None:
-        return numbers.astype(np.int64)
-    return (
-        np.array(list(map(_whole, words)), object) if layout["whole_labels"] else words.to_numpy()
+def plan(tables: Iterable[Table], layout: Layout, roles: Roles) -> dict[str, Any]:
+    """List the classes of training files: whole numbers if all are such, and otherwise text."""
+    counts = rows.count_words(_column(table, layout) for table in tables)
+    present = [word for word in counts if word.lower() not in words.MISSING]
+    numbers = set(map(rows.whole_number, present))
+    whole = bool(numbers) and None not in numbers
+    fractions = not whole and all(
+        words.as_number(word.replace(",", ".")) is not None for word in present
     )
+    half, name = counts.total() / 2, layout["labels"][0]
+    most = min(_FEW_FRACTIONS, half) if fractions and present else max(_FEW_CLASSES, half)
+    if len(counts) > most and (fractions or roles.label is None):
+        raise InputError(
+            f"the column {name!r} has {len(counts):,} values in {counts.total():,} rows, so it "
+            "holds measurements or names, not classes; name the column of labels with "
+            "--set label=NAME"
+        )
+    if whole:
+        return {"whole_labels": True, "classes": sorted(numbers)}  # type: ignore[type-var]
+    classes = words.vocabulary(counts, roles.ignore_case, f"the column {name!r}")
+    return {"whole_labels": False, "classes": classes}
 
 
-def as_classes(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Replace labels by the classes, of a model trained in Python, that are spelled the same."""
-    known = {str(label): label for label in classes.tolist()}
-    return np.fromiter((known.get(str(label), label) for label in found.tolist()), object)
+def read(
+    tables: Sequence[Table], layout: Layout, classes: list[Any], ignore_case: bool | None
+) -> np.ndarray:
+    """Return the class of each row. A label that is none of the `classes` is kept as it is."""
+    whole = layout.get("whole_labels", all(type(label) is int for label in classes))
+    found = []
+    for table in tables:
+        column = _column(table, layout)
+        labels = rows.as_classes(column.spellings, classes, whole, ignore_case)
+        for place, label in enumerate(labels if whole else ()):
+            if isinstance(label, str) and label.lower() in words.MISSING:
+                row, name = int((column.codes == place).argmax()), layout["labels"][0]
+                table.refuse(row, f"{name} is {label!r}; label this row or remove it")
+        found.append(rows.label_array(labels)[column.codes])
+    return np.concatenate(found)
 
 
-def _whole(word: str) -> int | str:
-    return int(word) if word.removeprefix("-").isdecimal() and len(word) < 16 else word
+def _column(table: Table, layout: Layout) -> Words:
+    if len(layout["labels"]) != 1:
+        raise InputError(f"label must name one column of {table.path}, not {len(layout['labels'])}")
+    cells = table.frame[name := layout["labels"][0]]
+    if cells.has_nulls():
+        other = ", or name another column with --set label=NAME" * (layout["format"] == "table")
+        table.refuse(cells.is_null().arg_true()[0], f"{name} is empty; fill it in{other}")
+    if layout["format"] == "LIBSVM" and (several := cells.str.contains(",", literal=True)).any():
+        table.refuse(several.arg_true()[0], "several labels; use the multilabel task")
+    return Words.of_series(cells)

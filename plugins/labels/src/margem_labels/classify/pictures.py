@@ -7,25 +7,25 @@ from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 
 from margem import Data, Floats, Model
-from margem_labels import columns, figures, labelling, matrices
+from margem_labels.columns import coding, labelling, matrices
+from margem_labels.common import figures
+from margem_labels.common.row_task import RowTask
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import FigureBase
-
-    from margem_labels.classify.task import Classify
 
 _GRID = 240
 _MOST_POINTS = 5000
 _MOST_CLASSES = 30
 
 
-def draw(task: Classify, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
+def draw(task: RowTask, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
     axes, inputs = figure.subplots(), task.inputs(data.X)
     flat = task.n_features_in_ == 2 and not (task.coding and task.coding["categories"])
     if flat and "precomputed" not in model.composition_.capabilities:
         labels = labelling.as_labels(predictions if data.y is None else data.y)
-        points = columns.raw_rows(matrices.stacked(inputs), task.coding)
+        points = coding.raw_rows(matrices.stacked(inputs), task.coding)
         _boundary(task, axes, model, _dense(points), labels)
     elif data.y is not None:
         _confusion(axes, *figures.confusion(data.y, predictions))
@@ -37,7 +37,7 @@ def draw(task: Classify, figure: FigureBase, model: Model, data: Data, predictio
         axes.set_title(f"accuracy {task.score(inputs, data.y, predictions):.1%}")
 
 
-def _boundary(task: Classify, axes: Axes, model: Model, points: Floats, labels: Any) -> None:
+def _boundary(task: RowTask, axes: Axes, model: Model, points: Floats, labels: Any) -> None:
     count, classes = len(task.classes_), task.classes_
     colours = colormaps["tab10"](np.arange(count) % 10)
     pad = 0.06 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)

@@ -1,15 +1,16 @@
 """The classify task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from margem import Data, Demo, Floats, InputError, Matrix, Model, Sparse, setting
-from margem_labels import figures, labelling, matrices
-from margem_labels.row_task import RowTask
-from margem_labels.table_task import weight_table
+from margem_labels.columns import labelling, matrices
+from margem_labels.common import figures
+from margem_labels.common.row_task import RowTask
+from margem_labels.common.table_task import weight_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
@@ -32,18 +33,16 @@ class Classify(RowTask):
     packages = {"svm": "margem-svm"}
 
     def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Any], Sequence[Any]]:
-        inputs, labels = self.fit_rows(X), labelling.as_labels(y)
-        found = labelling.distinct(labels if classes is None else labelling.as_labels(classes))
+        return super().fit(X, labelling.as_labels(y), classes)
+
+    def fit_labels(self, batches: Iterable[Data], classes: Any) -> None:
+        found = labelling.union((data.y for data in batches) if classes is None else [classes])
         if len(found) < 2:
             raise InputError(
                 f"training needs two classes or more, but y has {len(found)} class; check the "
                 "label column, add rows of another class, or give partial_fit all the classes"
             )
         self.classes_ = found
-        return inputs, self.outputs(inputs, labels)
-
-    def inputs(self, X: Any) -> Sequence[Any]:
-        return self.checked_rows(X)
 
     def outputs(self, inputs: Sequence[Any], y: Any) -> Any:
         labels = labelling.as_labels(y)
@@ -93,6 +92,8 @@ class Classify(RowTask):
         )
         if len(truth) != len(found):
             raise InputError(f"y has {len(truth)} labels for {len(found)} rows; give one for each")
+        if truth.max() < 0:
+            labelling.check_same_kind(labelling.as_labels(y), self.classes_)
         return float(np.average(truth == found, weights=weights))
 
     def evaluate(self, model: Model, data: Data, predictions: Any) -> dict[str, Any]:
@@ -136,22 +137,20 @@ class Classify(RowTask):
         }
         return Demo("Ripley's two classes: 250 training and 1,000 test points", train, test, models)
 
-    def label_columns(self, table: Table) -> list[str]:
-        from margem_labels.reading import sheets
+    def find_labels(self, table: Table, free: list[str]) -> list[str]:
+        from margem_labels.reading import roles
 
-        return [sheets.label_column(self, table)]
+        return roles.last_column(table, free)
 
-    def read(self, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
+    def plan_labels(self, tables: Iterable[Table], layout: dict[str, Any]) -> dict[str, Any]:
         from margem_labels.classify import files
-        from margem_labels.reading import rows
 
-        data = rows.read(self, paths, layout, answers)
-        assert data.layout is not None
-        if answers:
-            data.y = files.labels(data.source, data.layout)
-            if layout is None and self.n_features_in_:
-                data.y = files.as_classes(data.y, self.classes_)
-        return data
+        return files.plan(tables, layout, self.roles) if self.classes_ is None else {}
+
+    def read_labels(self, tables: Sequence[Table], layout: dict[str, Any]) -> np.ndarray:
+        from margem_labels.classify import files
+
+        return files.read(tables, layout, self.known_classes(layout), self.ignore_case)
 
     def write(self, path: Path, data: Data, predictions: Any) -> None:
         from margem_labels.reading import rows

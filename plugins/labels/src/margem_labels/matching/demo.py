@@ -3,7 +3,8 @@
 import numpy as np
 
 from margem import Data, Demo
-from margem_labels.candidate_task import plain_layout
+from margem_labels.columns.raw import Columns, Selection
+from margem_labels.common.candidate_task import plain_layout
 from margem_labels.matching.oracle import Assignment, Market
 
 _WORTH = {
@@ -30,9 +31,11 @@ def reviewers() -> Demo:
         worth = market.features @ list(_WORTH.values()) + random.normal(0, 0.1, allowed.size)
         y.append(Assignment().best(market, worth))
     layout = plain_layout(["conference", "reviewer", "paper"], list(_WORTH))
+    table = Columns(np.reshape(X[:train], (-1, len(_WORTH))), names=list(_WORTH))
+    grids = np.arange(len(table)).reshape(train, _REVIEWERS, _PAPERS)
     return Demo(
         "Two reviewers for each paper, and at most three papers each, at generated conferences",
-        Data(X[:train], y[:train], layout),
+        Data([Selection(table, grid) for grid in grids], y[:train], layout),
         Data(X[train:], y[train:]),
         {"default": {"per_column": _REVIEWS, "per_row": _LOAD}},
     )

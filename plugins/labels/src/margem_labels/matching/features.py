@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from margem_labels.choice.features import CandidateFeatures
+from margem_labels.common.candidate_features import CandidateFeatures
 
 
 class PairFeatures(CandidateFeatures):

@@ -1,17 +1,19 @@
 """Tables of pairs: `[problem,] row, column, features..., chosen`. Other pairs are not allowed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margem import Data, InputError, Ints, limits
 from margem.tables import Table
-from margem_labels.reading import candidates
+from margem_labels.columns.raw import Roles, Selection
+from margem_labels.reading import candidates, roles
+from margem_labels.reading.sheets import Layout
 
-if TYPE_CHECKING:
-    from margem_labels.matching.task import Matching
+type Check = Callable[[np.ndarray, Ints | None, str], None]
+"""Refuses a problem, given its allowed pairs, its chosen pairs and a name for it."""
 
 
 class Source(NamedTuple):
@@ -20,28 +22,33 @@ class Source(NamedTuple):
     """For each problem, the line of each pair, or -1."""
 
 
+def find_keys(table: Table, free: list[str]) -> list[str]:
+    """Take two key columns if they tell all lines apart, since the file is then one problem."""
+    if len(free) < 3 or table.frame[free[:2]].n_unique() == len(table):
+        return free[:2]
+    measured = table.frame[free[2]].str.contains(r"^[-+]?\d*[.,]\d*[1-9]").any()
+    return free[: 2 if measured else 3]
+
+
 def read(
-    task: Matching, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
+    opened: Sequence[Table], layout: Layout, settings: Roles, answers: bool, check: Check
 ) -> Data:
-    lines = candidates.read(task, paths, layout, answers, _keys, inner=2)
-    if lines.keys.width not in (2, 3):
+    if len(layout["keys"]) not in (2, 3):
         raise InputError("keys must name the columns of the problem (if any), row and column")
-    sides = [candidates.numbered(column) for column in lines.keys.get_columns()[-2:]]
-    grids = [_grid(lines, group, sides) for group in lines.groups]
-    rows = lines.features if isinstance(lines.features, np.ndarray) else lines.features.toarray()
-    rows = np.vstack([rows, np.full(rows.shape[1], np.nan)])
-    X, y = [rows[grid] for grid in grids], None
+    lines = candidates.read(opened, layout, settings, answers)
+    groups = lines.groups(keyed=len(lines.keys) == 3)
+    grids, y = [_grid(lines, group) for group in groups], None
     if lines.chosen is not None:
         chosen = np.append(lines.chosen, False)
         y = [np.argwhere(chosen[grid]) for grid in grids]
-    for number, (group, x) in enumerate(zip(lines.groups, X, strict=True)):
+    for number, (group, grid) in enumerate(zip(groups, grids, strict=True)):
         try:
-            market = task.market(x, "the problem that starts here")
-            if y:
-                task.pairs(market, y[number], "the problem that starts here")
+            check(grid >= 0, y[number] if y else None, "the problem that starts here")
         except InputError as error:
             lines.refuse(group[0], str(error))
-    return Data(X, y, lines.layout, Source(lines, grids))
+    X = [Selection(lines.features, grid) for grid in grids]
+    notes = {"problems": len(X)} | roles.notes(layout, answers)
+    return Data(X, y, layout, Source(lines, grids), notes=notes)
 
 
 def write(path: Path, source: Source, predictions: Any) -> None:
@@ -49,13 +56,8 @@ def write(path: Path, source: Source, predictions: Any) -> None:
     source.lines.write(path, picked)
 
 
-def _keys(table: Table) -> list[str]:
-    """If the first two columns tell all lines apart, the file is one problem."""
-    return table.names[: 2 if table.frame[:, :2].n_unique() == len(table) else 3]
-
-
-def _grid(lines: candidates.Lines, group: Ints, sides: list[Ints]) -> Ints:
-    rows, columns = (np.unique(side[group], return_inverse=True)[1] for side in sides)
+def _grid(lines: candidates.Lines, group: Ints) -> Ints:
+    rows, columns = (np.unique(side[group], return_inverse=True)[1] for side in lines.keys[-2:])
     shape = int(rows.max()) + 1, int(columns.max()) + 1
     values = shape[0] * shape[1] * lines.features.shape[1]
     limits.check(values, limits.ARRAY_VALUES, "values in one problem", "Check the key columns.")

@@ -4,17 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from margem import Data, Model
+from margem import Data, Model, Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
-    from margem_labels.matching.task import Matching
-
 _SHOWN = 4
 
 
-def draw(task: Matching, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
+def draw(task: Task, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
     inputs = task.inputs(data.X)
     truth = None if data.y is None else task.outputs(inputs, data.y)
     count = min(len(inputs), _SHOWN)

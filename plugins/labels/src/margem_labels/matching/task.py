@@ -6,13 +6,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from margem import Data, Demo, Floats, InputError, Ints, Model, Sparse, setting, sparse
-from margem_labels import matrices
-from margem_labels.candidate_task import CandidateTask
+from margem import (
+    Data,
+    Demo,
+    Floats,
+    InputError,
+    Ints,
+    Matrix,
+    Model,
+    Sparse,
+    limits,
+    setting,
+    sparse,
+)
+from margem_labels.columns import matrices
+from margem_labels.columns.raw import Columns, Selection
+from margem_labels.common.candidate_task import CandidateTask
 from margem_labels.matching.oracle import Market
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
+
+    from margem.tables import Table
 
 
 class Matching(CandidateTask):
@@ -28,7 +43,13 @@ class Matching(CandidateTask):
     structure = "pairs"
     defaults = {**CandidateTask.defaults, "features": "pairs", "oracle": "assignment"}
 
+    def tables_of(self, X: Any) -> Sequence[Selection]:
+        return [x if isinstance(x, Selection) else _listed(x, f"X[{n}]") for n, x in enumerate(X)]
+
     def inputs(self, X: Any) -> Sequence[Any]:
+        if (X := list(X)) and self.needs_coding(X):
+            tables = self.tables_of(X)
+            X = list(map(_cube, tables, self.schema.encode_each(tables), strict=True))
         markets = [self.market(x, f"X[{number}]") for number, x in enumerate(X)]
         self.check_widths([market.features for market in markets])
         return markets
@@ -42,15 +63,14 @@ class Matching(CandidateTask):
 
     def market(self, x: Any, name: str) -> Market:
         """Check one problem. A pair whose features are all NaN is not allowed."""
-        cube = matrices.numbers(x)
-        if cube is None or cube.ndim != 3 or not cube.size:
-            raise InputError(f"{name} must be an array of numbers, rows x columns x features")
-        allowed: Any = ~np.isnan(cube[..., 0])
+        cube, allowed = _allowed(x, name)
         if not allowed.all():
-            allowed = ~np.isnan(cube).all(axis=2)
             cube = np.where(allowed[..., None], cube, 0.0)
-        matrices.check_finite(cube, name)
-        (rows, columns), features = allowed.shape, cube.reshape(allowed.size, -1)
+        matrices.check_finite(cube, name, fillable=True)
+        return self._with_quotas(cube.reshape(allowed.size, -1), allowed, name)
+
+    def _with_quotas(self, features: Floats, allowed: np.ndarray, name: str) -> Market:
+        rows, columns = allowed.shape
         if self.per_column is None and self.per_row is None:
             return Market(features, allowed, rows <= columns, 1, 1)
         need, room = self.per_column or 1, min(self.per_row or columns, columns)
@@ -115,10 +135,20 @@ class Matching(CandidateTask):
 
         return reviewers()
 
-    def read(self, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
+    def find_keys(self, table: Table, free: list[str]) -> list[str]:
         from margem_labels.matching import files
 
-        return files.read(self, paths, layout, answers)
+        return files.find_keys(table, free)
+
+    def data_of(self, opened: Sequence[Table], layout: dict[str, Any], answers: bool) -> Data:
+        from margem_labels.matching import files
+
+        def check(allowed: np.ndarray, pairs: Ints | None, name: str) -> None:
+            market = self._with_quotas(np.empty((allowed.size, 0)), allowed, name)
+            if pairs is not None:
+                self.pairs(market, pairs, name)
+
+        return files.read(opened, layout, self.roles, answers, check)
 
     def write(self, path: Path, data: Data, predictions: Any) -> None:
         from margem_labels.matching import files
@@ -133,6 +163,35 @@ class Matching(CandidateTask):
                 for x, true, got in examples
             ]
         )
+
+
+def _allowed(x: Any, name: str) -> tuple[Floats, np.ndarray]:
+    """Return a problem as an array, and a mask of the pairs that are not all NaN."""
+    cube = matrices.numbers(x)
+    if cube is None or cube.ndim != 3 or not cube.size:
+        raise InputError(f"{name} must be an array of numbers, rows x columns x features")
+    allowed: Any = ~np.isnan(cube[..., 0])
+    return cube, allowed if allowed.all() else ~np.isnan(cube).all(axis=2)
+
+
+def _listed(x: Any, name: str) -> Selection:
+    """Return the allowed pairs of an array as a long table."""
+    cube, allowed = _allowed(x, name)
+    rows = np.where(allowed, allowed.cumsum().reshape(allowed.shape) - 1, -1)
+    return Selection(Columns(cube[allowed]), rows)
+
+
+def _cube(x: Selection, rows: Matrix) -> Floats:
+    """Lay the coded rows of a long table out as rows x columns x features."""
+    limits.check(
+        x.rows.size * rows.shape[1],
+        limits.ARRAY_VALUES,
+        "values in one problem",
+        "Use fewer categories.",
+    )
+    cube = np.full((*x.rows.shape, rows.shape[1]), np.nan)
+    cube[x.rows >= 0] = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    return cube
 
 
 def _fault(x: Market, chosen: np.ndarray) -> str | None:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Ints, Task
-from margem_labels.multilabel.tree import LinkedRows
-from margem_labels.row_features import RowFeatures
+from margem_labels.common.row_features import RowFeatures
+from margem_labels.multilabel.tree import PER_LABEL, LinkedRows
 
 
 class LabelFeatures(RowFeatures):
     """A weight vector and a bias for each label that is on, and four weights for each link."""
 
     structure = "label-tree"
-    gives = {"linear", "sites", "a weight vector for each label"}
+    gives = {"linear", "sites", PER_LABEL}
 
     def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
         rows, parents = self.encode(inputs), inputs[0].tree.parents

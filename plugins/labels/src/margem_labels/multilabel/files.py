@@ -1,9 +1,9 @@
 """The labels of a file: several 0/1 columns, or one column that lists them."""
 
 import itertools
-import logging
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,56 +11,100 @@ import polars as pl
 
 from margem import InputError
 from margem.tables import Table
-from margem_labels.reading import sheets
-from margem_labels.table_task import TableTask
+from margem_labels.columns import words
+from margem_labels.columns.words import Words
+from margem_labels.reading import roles, rows, sheets
+from margem_labels.reading.sheets import Layout
 
-log = logging.getLogger("margem")
+_FRACTION = r"^[-+]?\d*\.\d*[1-9]\d*$"
+_MARKS = ",;|"
 
-_FRACTION = r"^[-+]?\d*\.\d+$"
 
+def find_labels(table: Table, free: list[str], only_labels: bool) -> list[str]:
+    """Return the closing run of 0/1 columns, or else the last column, which lists labels.
 
-def label_columns(task: TableTask, table: Table) -> list[str]:
-    """Return the columns that `label` names, else the closing run of 0/1 columns, else the last."""
-    if task.label is not None:
-        return sheets.named(table, task.label)
-    ignored = sheets.named(table, task.ignore)
-    names = [name for name in table.names if name not in ignored]
-    run = list(itertools.takewhile(lambda name: sheets.is_flag(table, name), names[::-1]))[::-1]
-    if len(run) == len(names) or (not run and table.frame[names[-1]].str.contains(_FRACTION).any()):
+    Unless `only_labels` are free, a 0/1 column before the run shows that features can be 0/1
+    too, so that the run may start with one.
+    """
+    flags = [sheets.is_flag(table, name) for name in free]
+    run = free[len(free) - len(list(itertools.takewhile(bool, reversed(flags)))) :]
+    if run:
+        doubt = not only_labels and (len(run) == len(free) or sum(flags) > len(run))
+        roles.last_column(table, run[-1:])
+    else:
+        run = roles.last_column(table, free)
+        doubt = table.frame[run[0]].str.contains(_FRACTION).any()
+    if doubt:
         raise InputError(
             f"cannot tell which columns of {table.path} are labels; "
             "name them with --set label=FIRST..LAST"
         )
-    if len(run) > 1:
-        log.warning("the labels are %s..%s; --set label=FIRST..LAST changes that", run[0], run[-1])
-    return run or names[-1:]
+    return run
 
 
-def labels(tables: Sequence[Table], layout: dict[str, Any]) -> Any:
+def plan(
+    tables: Iterable[Table], layout: Layout, separator: str | None, ignore_case: bool | None
+) -> dict[str, Any]:
+    """Say whether the labels are listed in one column and, if so, how, and which there are."""
+    if len(layout["labels"]) > 1:
+        return {"label_sets": False}
+    (name,) = layout["labels"]
+    cells, flags = Counter[str](), layout["format"] == "table" and separator is None
+    for table in tables:
+        flags = flags and sheets.is_flag(table, name)
+        cells.update(Words.of_series(table.frame[name]).counts())
+    if flags:
+        return {"label_sets": False}
+    gap = _gap(cells, name) if separator is None else re.escape(separator)
+    counts = Counter[str]()
+    for cell, count in cells.items():
+        counts.update(dict.fromkeys(_split(cell, gap), count))
+    known = words.vocabulary(counts, ignore_case, f"the column {name!r}")
+    classes = dict.fromkeys(rows.as_classes(known, [], True, False))
+    return {"label_sets": True, "label_gap": gap, "classes": list(classes)}
+
+
+def read(
+    tables: Sequence[Table], layout: Layout, classes: list[Any], ignore_case: bool | None
+) -> Any:
     """Return a frame of 0/1 columns, or a set of labels for each row."""
     names = layout["labels"]
-    if "label_sets" not in layout:
-        flags = len(names) > 1 or all(sheets.is_flag(table, names[0]) for table in tables)
-        layout["label_sets"] = layout["format"] == "LIBSVM" or not flags
     if not layout["label_sets"]:
         columns = {n: np.concatenate([sheets.flags(table, n) for table in tables]) for n in names}
         return pl.DataFrame(columns)
-    cells = sheets.words([table.frame[names[0]] for table in tables])
-    marked = cells.str.contains("[,;|]").any()
-    gap = re.compile(layout.setdefault("label_gap", "[,;|]" if marked else r"[,;|\s]"))
-    sets = {cell: frozenset(_words(cell, gap)) for cell in cells.unique()}
-    return [sets[cell] for cell in cells]
+    cells = Words.of_series(pl.concat([table.frame[names[0]] for table in tables]))
+    lists = [_split(cell, layout["label_gap"]) for cell in cells.spellings]
+    spellings = list(dict.fromkeys(itertools.chain.from_iterable(lists)))
+    label = dict(
+        zip(spellings, rows.as_classes(spellings, classes, True, ignore_case), strict=True)
+    )
+    sets = [frozenset(map(label.get, own)) for own in lists]
+    return [sets[code] for code in cells.codes.tolist()]
 
 
-def answers(layout: dict[str, Any], classes: list[Any], marks: np.ndarray) -> dict[str, Any]:
+def answers(
+    layout: Layout, classes: list[Any], marks: np.ndarray, separator: str | None
+) -> dict[str, Any]:
     """Lay predictions out as the labels of training were."""
     if layout["format"] == "table" and not layout.get("label_sets", True):
         return {f"predicted {label}": on for label, on in zip(classes, marks.T, strict=True)}
-    gap, words = "," if layout["format"] == "LIBSVM" else ";", np.array(list(map(str, classes)))
-    return {"predicted": [gap.join(words[row > 0]) for row in marks]}
+    gap = "," if layout["format"] == "LIBSVM" else separator or ";"
+    names = np.array(list(map(str, classes)))
+    return {"predicted": [gap.join(names[row > 0]) for row in marks]}
 
 
-def _words(cell: str, gap: re.Pattern[str]) -> list[Any]:
+def _gap(cells: Iterable[str], name: str) -> str:
+    """Return a pattern for what parts the labels: one of the marks, or else spaces."""
+    used = [mark for mark in _MARKS if any(mark in cell for cell in cells)]
+    if len(used) > 1:
+        raise InputError(
+            f"the column {name!r} has both {used[0]!r} and {used[1]!r}; say which parts the "
+            f'labels, as in --set "label_separator={used[1]}"'
+        )
+    return f"[{_MARKS}]" if used else rf"[{_MARKS}\s]"
+
+
+def _split(cell: str, gap: str) -> list[str]:
     listed = cell[1:-1] if cell[:1] + cell[-1:] in ("[]", "{}") else cell
-    words = (word.strip(" '\"") for word in gap.split(listed))
-    return [int(w) if re.fullmatch(r"-?\d{1,18}", w) else w for w in words if w]
+    found = (words.tidy(word).strip(" '\"") for word in re.split(gap, listed))
+    return [word for word in found if word]

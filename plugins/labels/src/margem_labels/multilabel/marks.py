@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from margem import InputError, limits
-from margem_labels import labelling, matrices
+from margem_labels.columns import frames, labelling, matrices
 
 _FORMS = "y must be a 0/1 matrix with a column for each label, or a set of labels for each row"
 
@@ -16,6 +16,27 @@ def are_sets(y: Any) -> bool:
     if getattr(y, "ndim", 1) == 2 or hasattr(y, "columns"):
         return False
     return (table := matrices.numbers(y)) is None or table.ndim != 2
+
+
+def column_names(y: Any) -> list[Any] | None:
+    """Return the names of a data frame's columns, unless they are only numbered from 0."""
+    if (frame := frames.as_frame(y)) is None:
+        return None
+    keys = frames.column_keys(frame, "y")
+    if frames.is_unnamed(keys):
+        return None
+    return list(keys.values() if all(type(key) is int for key in keys.values()) else keys)
+
+
+def in_order(y: Any, labels: list[Any]) -> Any:
+    """Return the columns of a data frame in the order of the labels, if both have names."""
+    if (frame := frames.as_frame(y)) is None:
+        return y
+    keys, names = frames.column_keys(frame, "y"), list(map(str, labels))
+    unnamed = frames.is_unnamed(keys) or labels == list(range(len(labels)))
+    if unnamed and keys.keys() != set(names):
+        return frame
+    return frame[[keys[name] for name in frames.find(names, keys, "y")]]
 
 
 def from_matrix(y: Any) -> np.ndarray:

@@ -25,7 +25,8 @@ from margem import (
     sparse,
     working,
 )
-from margem_labels.matrices import stacked
+from margem_labels.columns.matrices import stacked
+from margem_labels.multilabel.tree import INDEPENDENT, PER_LABEL
 
 type _Csr = tuple[Ints, np.ndarray, Floats]
 type _Label = tuple[np.ndarray, Floats, Floats, Floats, Floats, np.ndarray]
@@ -41,7 +42,7 @@ class OneVsRest(Learner):
     """An SVM for each label, by coordinate ascent. The fastest for independent labels."""
 
     structure = "label-tree"
-    needs = {"independent labels", "a weight vector for each label", "additive"}
+    needs = {INDEPENDENT, PER_LABEL, "additive"}
     gives = {"certified"}
     refuses = {"constraints", "warm_start"}
 

@@ -4,25 +4,31 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from margem import Data, Model
+from margem import Ints
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
-    from margem_labels.multilabel.task import Multilabel
-
 _MOST_LABELS = 40
 
 
-def draw(task: Multilabel, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
+def draw(
+    figure: FigureBase,
+    labels: list[Any],
+    truth: np.ndarray,
+    found: np.ndarray,
+    tree_order: Ints,
+    links: list[dict[str, Any]],
+    labelled: bool,
+) -> None:
+    """Draw bars from the true and the predicted 0/1 matrices, which are one unless `labelled`."""
     arcs, bars = figure.subplots(1, 2, sharey=True, width_ratios=(1, 4))
-    labels, truth, found = task.compared(predictions if data.y is None else data.y, predictions)
     common = set(np.argsort(-truth.sum(axis=0, dtype=int), kind="stable")[:_MOST_LABELS])
-    order = [*task.tree.order, *range(len(task.classes_), len(labels))]
+    order = [*tree_order, *range(len(tree_order), len(labels))]
     shown = [number for number in order if number in common]
     places = {labels[number]: place for place, number in enumerate(shown)}
-    kinds = [("found" if data.y is not None else "predicted", truth & found, "tab:blue")]
-    if data.y is not None:
+    kinds = [("found" if labelled else "predicted", truth & found, "tab:blue")]
+    if labelled:
         kinds += [("missed", truth > found, "silver"), ("wrongly given", truth < found, "tab:red")]
         exact = (truth == found).all(axis=1).mean()
         bars.set_title(f"{(truth == found).mean():.1%} of decisions right, {exact:.1%} of sets")
@@ -34,11 +40,7 @@ def draw(task: Multilabel, figure: FigureBase, model: Model, data: Data, predict
     bars.set_yticks(range(len(shown)), [str(label)[:30] for label in places])
     bars.tick_params(labelleft=True)
     bars.set(xlabel="rows", ylim=(len(shown) - 0.4, -0.6))
-    links = [
-        link
-        for link in task.describe(model)["links"]
-        if {link["label"], link["with"]} <= set(places)
-    ]
+    links = [link for link in links if {link["label"], link["with"]} <= set(places)]
     angles, named = np.linspace(0, np.pi, 40), set()
     for link in links:
         top, bottom = places[link["label"]], places[link["with"]]

@@ -1,6 +1,6 @@
 """The multilabel task."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from margem import CompositionError, Data, Demo, Floats, InputError, Model, Sparse, learned, setting
-from margem_labels import figures, labelling
-from margem_labels.columns import Columns, effects
+from margem_labels.columns import coding, labelling
+from margem_labels.columns.schema import Schema
+from margem_labels.common import figures
+from margem_labels.common.row_task import RowTask
 from margem_labels.multilabel import marks
 from margem_labels.multilabel.oracle import parts_of
-from margem_labels.multilabel.tree import Linked, LinkedRows, Tree, chow_liu, rooted
-from margem_labels.row_task import RowTask, column_names
+from margem_labels.multilabel.tree import INDEPENDENT, Linked, LinkedRows, Tree, chow_liu, rooted
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
@@ -29,6 +30,9 @@ class Multilabel(RowTask):
         "Which labels are scored together: 'none', 'tree' for the Chow-Liu tree of the training "
         "labels, or pairs of labels that form no cycle.",
         kind=object,
+    )
+    label_separator: str | None = setting(
+        None, "What parts the labels that a column lists; , ; | or spaces, if None.", kind=str
     )
 
     pairs: list[tuple[int, int]] = learned()
@@ -50,38 +54,39 @@ class Multilabel(RowTask):
         linked = self.links is not None and not (
             isinstance(self.links, str) and self.links == "none"
         )
-        return {"labels"} if linked else {"labels", "independent labels", "decisions"}
+        return {"labels"} if linked else {"labels", INDEPENDENT, "decisions"}
 
     @cached_property
     def tree(self) -> Tree:
         return rooted(len(self.classes_), self.pairs)
 
-    def needs_unit_size(self, given: Columns) -> bool:
-        """Its solvers stall on other sizes. But a gamma or a constraint is in the user's units."""
+    def needs_unit_size(self, columns: Schema) -> bool:
+        """Scale, since the solvers stall otherwise, unless a gamma or a constraint fixes units."""
         able = self.composed_with
         free = "constraints" not in able and ("kernel" not in able or "any units" in able)
-        return free or bool(given.texts)
+        return free or bool(columns.text)
 
-    def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Any], Sequence[Any]]:
-        rows, self.in_sets = self.fit_rows(X), marks.are_sets(y)
-        if self.in_sets:
-            self.classes_ = marks.labels_in(y if classes is None else [classes])
+    def fit_labels(self, batches: Iterable[Data], classes: Any) -> None:
+        y = next(iter(batches)).y
+        self.in_sets = marks.are_sets(y)
+        if not self.in_sets:
+            self.classes_ = np.array(marks.column_names(y) or range(marks.from_matrix(y).shape[1]))
+        elif classes is None:
+            self.classes_ = labelling.union(marks.labels_in(data.y) for data in batches)
         else:
-            self.classes_ = np.array(column_names(y) or range(marks.from_matrix(y).shape[1]))
+            self.classes_ = marks.labels_in([classes])
         if not len(self.classes_):
             raise InputError("no row has a label; give some")
-        outputs = self.outputs(rows, y)
-        self.pairs = self._pairs(outputs)
-        return LinkedRows(rows, self.tree), outputs
+        self.pairs = self._pairs(batches)
 
     def inputs(self, X: Any) -> Sequence[Any]:
-        return LinkedRows(self.checked_rows(X), self.tree)
+        return LinkedRows(super().inputs(X), self.tree)
 
     def outputs(self, inputs: Sequence[Any], y: Any) -> Any:
         if marks.are_sets(y):
             return marks.from_sets(y, self.classes_)
-        named = set(column_names(y) or ()) == set(labels := self.classes_.tolist())
-        table = marks.from_matrix(y[labels] if named else y)
+        labels = self.classes_.tolist()
+        table = marks.from_matrix(marks.in_order(y, labels))
         if table.shape[1] != len(labels):
             raise InputError(f"y has {table.shape[1]} labels, and training had {len(labels)}")
         return table
@@ -152,7 +157,7 @@ class Multilabel(RowTask):
             ]
         found = {"labels": labels} | self.summary(model) | {"links": links}
         if (slopes := getattr(model, "coef_", None)) is not None:
-            names, slopes = self.feature_names(model), effects(slopes, self.coding)
+            names, slopes = self.feature_names(model), coding.effects(slopes, self.coding)
             found["strongest_features"] = [
                 {"label": label, "for": _largest(names, row), "against": _largest(names, -row)}
                 for label, row in zip(labels, slopes, strict=True)
@@ -162,7 +167,9 @@ class Multilabel(RowTask):
     def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
         from margem_labels.multilabel import pictures
 
-        pictures.draw(self, figure, model, data, predictions)
+        compared = self.compared(predictions if data.y is None else data.y, predictions)
+        links = self.describe(model)["links"]
+        pictures.draw(figure, *compared, self.tree.order, links, labelled=data.y is not None)
 
     def demo(self) -> Demo:
         from margem_labels.multilabel.demo import photographs
@@ -175,21 +182,27 @@ class Multilabel(RowTask):
         tags.classifier_tags.multi_class = False
         tags.target_tags.single_output = False
 
-    def label_columns(self, table: Table) -> list[str]:
+    def find_labels(self, table: Table, free: list[str]) -> list[str]:
         from margem_labels.multilabel import files
 
-        names: list[Any] = self.classes_.tolist() if self.n_features_in_ else [None]
-        known = all(isinstance(name, str) and table.find(name) for name in names)
-        return [table.need(name) for name in names] if known else files.label_columns(self, table)
+        known = [] if self.classes_ is None else self.classes_.tolist()
+        if known and all(isinstance(name, str) and table.find(name) for name in known):
+            return [table.need(name) for name in known]
+        return files.find_labels(table, free, only_labels=bool(self.names and table.has_header))
 
-    def read(self, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool) -> Data:
+    def plan_labels(self, tables: Iterable[Table], layout: dict[str, Any]) -> dict[str, Any]:
         from margem_labels.multilabel import files
-        from margem_labels.reading import rows
 
-        data = rows.read(self, paths, layout, answers)
-        assert data.layout is not None
-        data.y = files.labels(data.source, data.layout) if answers else None
-        return data
+        return files.plan(tables, layout, self.label_separator, self.ignore_case)
+
+    def read_labels(self, tables: Sequence[Table], layout: dict[str, Any]) -> Any:
+        from margem_labels.multilabel import files
+
+        if "label_sets" not in layout:
+            layout = layout | self.plan_labels(tables, layout)
+        y = files.read(tables, layout, self.known_classes(layout), self.ignore_case)
+        by_place = not (layout["label_sets"] or layout["header"]) and self.classes_ is not None
+        return y.to_numpy() if by_place else y
 
     def write(self, path: Path, data: Data, predictions: Any) -> None:
         from margem_labels.multilabel import files
@@ -197,7 +210,11 @@ class Multilabel(RowTask):
 
         assert data.layout is not None
         table = self.outputs((), predictions)
-        rows.write(path, data, files.answers(data.layout, self.classes_.tolist(), table))
+        rows.write(
+            path,
+            data,
+            files.answers(data.layout, self.classes_.tolist(), table, self.label_separator),
+        )
 
     def verify(self) -> None:
         super().verify()
@@ -205,11 +222,14 @@ class Multilabel(RowTask):
             raise ValueError("a link does not fit the labels")
         _ = self.tree
 
-    def _pairs(self, outputs: np.ndarray) -> list[tuple[int, int]]:
-        if "independent labels" in self.given():
+    def _pairs(self, batches: Iterable[Data]) -> list[tuple[int, int]]:
+        if INDEPENDENT in self.given():
             return []
         if isinstance(self.links, str) and self.links == "tree":
-            return chow_liu(outputs)
+            # In the order of their names, so that the order of y's columns breaks no tie.
+            order = np.argsort(self.classes_.astype(str), kind="stable").tolist()
+            tree = chow_liu(self.outputs((), data.y)[:, order] for data in batches)
+            return [(order[first], order[second]) for first, second in tree]
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         try:
             return [(numbers[first], numbers[second]) for first, second in self.links]

@@ -5,8 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margem import CompositionError, Floats, Ints
-from margem_labels.matrices import Rows
+from margem import CompositionError, Fact, Floats, Ints
+
+INDEPENDENT = Fact("independent labels")
+"""What the task gives when no labels are linked."""
+PER_LABEL = Fact("a weight vector for each label")
+"""What a feature map gives if each label scores the same row with weights of its own."""
 
 
 class Tree(NamedTuple):
@@ -24,7 +28,7 @@ class Linked(NamedTuple):
 
 
 class LinkedRows(Sequence[Any]):
-    def __init__(self, rows: Rows, tree: Tree) -> None:
+    def __init__(self, rows: Sequence[Any], tree: Tree) -> None:
         self.rows, self.tree = rows, tree
 
     def __len__(self) -> int:
@@ -55,9 +59,13 @@ def rooted(count: int, links: Iterable[Sequence[int]]) -> Tree:
     return Tree(np.array(list(parents), np.int64), np.array([parents[n] for n in range(count)]))
 
 
-def chow_liu(marks: np.ndarray) -> list[tuple[int, int]]:
+def chow_liu(batches: Iterable[np.ndarray]) -> list[tuple[int, int]]:
     """Return the tree of most mutual information between labels (Chow and Liu 1968), by Prim."""
-    information = _mutual_information(marks.astype(float))
+    total, both = 0, np.zeros(())
+    for marks in batches:
+        table = marks.astype(float)
+        total, both = total + len(table), both + table.T @ table
+    information = _mutual_information(total, both)
     count = len(information)
     outside = np.arange(count) > 0
     best, nearest, links = information[0].copy(), np.zeros(count, int), []
@@ -70,8 +78,8 @@ def chow_liu(marks: np.ndarray) -> list[tuple[int, int]]:
     return links
 
 
-def _mutual_information(marks: Floats) -> Floats:
-    total, both = len(marks), marks.T @ marks
+def _mutual_information(total: int, both: Floats) -> Floats:
+    """Work from the count of rows, and of those in which each pair of labels is on."""
     on = both.diagonal()
     off, only_first = total - on, on[:, None] - both
     cells = (

@@ -5,7 +5,7 @@ A compiled scan reads the indices and sets the labels and values apart, for pola
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -21,6 +21,7 @@ _BLOCK = 2**24
 _LINE = re.compile(
     rb"(?m)^[ \t]*([^\s:#]+[ \t]+)?(qid:\d+ +)?\d+:[^\s:,;]+([ \t]+\d+:|[ \t]*(#|$))"
 )
+_ARFF = re.compile(rb"(?i)(\s*+(%.*)?\n)*+\s*@relation\s")
 _NEWLINE, _SPACE, _HASH, _COMMA, _COLON, _ZERO, _Q, _I, _D = b"\n #,:0qid"
 _MALFORMED, _TOO_LARGE = 1, 2
 
@@ -41,7 +42,11 @@ def content_of(path: Path) -> bytes | None:
     """Return a LIBSVM file's bytes, or None if the file is something else."""
     if files.suffix(path) in (".csv", ".tsv"):
         return None
-    content = files.read_text(path).encode()
+    content = files.read_utf8(path)
+    if _ARFF.match(content, 0, 2**16):
+        raise InputError(
+            f"{path} is an ARFF file, which margem does not read; save it as CSV with a header"
+        )
     named = files.suffix(path) in (".svm", ".libsvm", ".svmlight")
     return content if named or _LINE.search(content, 0, 2**16) else None
 
@@ -59,15 +64,41 @@ def parse(path: Path, content: bytes) -> list[Entries]:
     return blocks
 
 
-def measure(blocks: Sequence[Entries], first_index: int | None) -> dict[str, Any]:
-    """Return the layout of training files: the first index, the width, and the storage."""
-    if first_index is None:
-        first_index = min(int(block.indices.min(initial=1)) for block in blocks)
-    width = max(int(block.indices.max(initial=0)) for block in blocks) + 1 - first_index
-    entries, rows = sum(len(b.values) for b in blocks), sum(len(b.table) for b in blocks)
+def measure(
+    blocks: Iterable[Entries], first_index: int | None, precomputed: bool, width: int | None
+) -> dict[str, Any]:
+    """Return the layout of files: the first index, the width, and the storage.
+
+    `width` is that of a fitted model. For a precomputed kernel LIBSVM starts row i with `0:i`,
+    and the indices from 1 are the training rows.
+    """
+    lowest, highest, entries, rows, path = 1, 0, 0, 0, ""
+    serials = []
+    for block in blocks:
+        lowest = min(lowest, int(block.indices.min(initial=1)))
+        highest = max(highest, int(block.indices.max(initial=0)))
+        entries, rows, path = entries + len(block.values), rows + len(block.table), block.table.path
+        serials.append(block.values[block.indices == 0])
     if not entries:
-        raise InputError(f"{blocks[0].table.path} has no features; give index:value pairs")
-    return {"first_index": first_index, "width": width, "dense": 3 * entries > rows * width}
+        raise InputError(f"{path} has no features; give index:value pairs")
+    numbers, wanted = np.concatenate(serials), np.arange(1, rows + 1)
+    square = lowest == 0 and highest == (width or rows) and first_index is None
+    if square and precomputed:
+        if not (width or np.array_equal(numbers, wanted)):
+            raise InputError(f"the rows of {path} must start with 0:1, 0:2 and so on; sort them")
+        return {"first_index": 1, "width": highest, "dense": True, "serial_numbers": True}
+    if square and np.array_equal(np.sort(numbers), wanted):
+        raise InputError(
+            f"{path} holds a precomputed kernel, since row i starts with 0:i; train with "
+            "--kernel precomputed, or with --set first_index=0 if these are features"
+        )
+    first_index = lowest if first_index is None else first_index
+    found = highest + 1 - first_index
+    return {
+        "first_index": first_index,
+        "width": width or found,
+        "dense": 3 * entries > rows * found,
+    }
 
 
 def assemble(blocks: Sequence[Entries], layout: dict[str, Any]) -> Matrix:
@@ -75,7 +106,12 @@ def assemble(blocks: Sequence[Entries], layout: dict[str, Any]) -> Matrix:
     from scipy.sparse import csr_array
 
     first, width = layout["first_index"], layout["width"]
+    if layout.get("serial_numbers"):
+        blocks = list(map(_without_serial_numbers, blocks))
     for block in blocks:
+        if not (finite := np.isfinite(block.values)).all():
+            index = block.indices[entry := int(finite.argmin())]
+            block.refuse(entry, f"the value at index {index} is not a finite number; give one")
         if block.indices.min(initial=first) < first:
             remedy = "count from 1 here too, or train with first_index=0"
             block.refuse(int(block.indices.argmin()), f"index 0, but the first is 1; {remedy}")
@@ -94,6 +130,12 @@ def assemble(blocks: Sequence[Entries], layout: dict[str, Any]) -> Matrix:
         return matrix
     limits.check(shape[0] * width, limits.ARRAY_VALUES, "values", "Split the file.")
     return matrix.toarray()
+
+
+def _without_serial_numbers(block: Entries) -> Entries:
+    kept, rows = block.indices > 0, np.arange(len(block.counts)).repeat(block.counts)
+    counts = np.bincount(rows[kept], minlength=len(block.counts))
+    return Entries(block.table, counts, block.indices[kept], block.values[kept])
 
 
 def _refuse_repeats(blocks: Sequence[Entries]) -> None:
@@ -120,9 +162,6 @@ def _block(path: Path, text: np.ndarray, first_line: int) -> tuple[Entries, int]
     table = Table(str(path), labels, rows[0, :count] + first_line, " ", False)
     values = _column(words[1, : ends[1]], pl.Float64).to_numpy()
     block = Entries(table, rows[1, :count], indices[:entries], values)
-    if not (finite := np.isfinite(values)).all():
-        entry = int(finite.argmin())
-        block.refuse(entry, f"the value at index {indices[entry]} is not a finite number; give one")
     return block, first_line + breaks
 
 

@@ -1,43 +1,100 @@
 """Read the files of classify and multilabel, as tables or LIBSVM, and write their answers."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
-import polars as pl
 
 from margem import Data, InputError, files, tables
 from margem.tables import Table
-from margem_labels.columns import Columns
-from margem_labels.reading import libsvm, sheets
+from margem_labels.columns import words
+from margem_labels.columns.raw import Columns, Roles
+from margem_labels.columns.words import Words
+from margem_labels.reading import libsvm, roles, sheets
+from margem_labels.reading.sheets import Layout
 
-if TYPE_CHECKING:
-    from margem_labels.row_task import RowTask
+
+class RowFile(NamedTuple):
+    """An open file, which is a table or has LIBSVM blocks."""
+
+    path: Path
+    table: Any
+    blocks: list[libsvm.Entries]
+
+    @property
+    def format(self) -> str:
+        return "LIBSVM" if self.blocks else "table"
 
 
-def read(
-    task: RowTask, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
-) -> Data:
-    """Return the features with no y. The source is the tables that hold the labels."""
-    contents = [libsvm.content_of(path) for path in paths]
-    kinds = ["table" if content is None else "LIBSVM" for content in contents]
-    wanted = layout["format"] if layout else kinds[0]
-    for path, kind in zip(paths, kinds, strict=True):
-        if kind != wanted:
+def open_file(path: Path, header: bool | None, known: Sequence[str] | None) -> RowFile:
+    if (content := libsvm.content_of(path)) is None:
+        return RowFile(path, sheets.open_table(path, header, known), [])
+    return RowFile(path, None, libsvm.parse(path, content))
+
+
+def of_format(opened: Iterable[RowFile], wanted: str) -> Iterator[RowFile]:
+    """Yield the files, refusing any of another format."""
+    for file in opened:
+        if file.format != wanted:
             raise InputError(
-                f"{path} is a {kind} file, but training read a {wanted} file; give one"
+                f"{file.path} is a {file.format} file, but training read a {wanted} file; give one"
             )
-    if wanted == "table":
-        return _read_tables(task, paths, layout, answers)
-    parsed = (libsvm.parse(p, text or b"") for p, text in zip(paths, contents, strict=True))
-    blocks = [block for file in parsed for block in file]
-    if layout is None:
-        layout = {"format": wanted, "labels": ["label"]} | libsvm.measure(blocks, task.first_index)
-        layout["width"] = task.n_features_in_ or layout["width"]
-    columns = Columns(libsvm.assemble(blocks, layout))
-    return Data(columns, None, layout, [block.table for block in blocks if len(block.table)])
+        yield file
+
+
+def label_tables(
+    opened: Iterable[RowFile], layout: Layout, answers: bool = True
+) -> Iterator[Table]:
+    """Yield the tables that hold the labels, under the layout's names."""
+    for file in of_format(opened, layout["format"]):
+        if file.blocks:
+            yield from (block.table for block in file.blocks if len(block.table))
+        else:
+            yield sheets.aligned(file.table, layout, answers)
+
+
+def read(opened: Sequence[RowFile], layout: Layout, settings: Roles, answers: bool) -> Data:
+    """Return the features with no y. The source is the tables that hold the labels."""
+    source = list(label_tables(opened, layout, answers))
+    if layout["format"] == "table":
+        X, notes = sheets.features(source, layout, settings.fill), roles.notes(layout, answers)
+    else:
+        X = Columns(libsvm.assemble([block for file in opened for block in file.blocks], layout))
+        first = layout["first_index"]
+        notes = {"LIBSVM_indices": f"{first} to {first + layout['width'] - 1}"}
+    return Data(X, None, layout, source, notes={"rows": len(X)} | notes)
+
+
+def count_words(columns: Iterable[Words]) -> Counter[str]:
+    total = Counter[str]()
+    for column in columns:
+        total.update(column.counts())
+    return total
+
+
+def whole_number(word: str) -> int | None:
+    """Return the whole number that a tidy word spells, as `+1` and `1.0` do, if it spells one."""
+    number = words.as_number(word)
+    return int(number) if number is not None and abs(number) < 2**63 and not number % 1 else None
+
+
+def as_classes(
+    spellings: Sequence[str], classes: Sequence[Any], whole: bool, ignore_case: bool | None
+) -> list[Any]:
+    """Return the class that each word stands for. A new one is a number if `whole` allows."""
+    places = words.places_in(list(map(str, classes)), spellings, ignore_case).tolist()
+    found = []
+    for word, place in zip(map(words.tidy, spellings), places, strict=True):
+        number = whole_number(word) if whole and place < 0 else None
+        found.append(classes[place] if place >= 0 else word if number is None else number)
+    return found
+
+
+def label_array(labels: list[Any]) -> np.ndarray:
+    whole = all(type(label) is int for label in labels)
+    return np.array(labels, np.int64) if whole else np.fromiter(labels, object, len(labels))
 
 
 def write(path: Path, data: Data, answers: dict[str, Any]) -> None:
@@ -49,29 +106,3 @@ def write(path: Path, data: Data, answers: dict[str, Any]) -> None:
         tables.write_table(path, answers)
     else:
         files.write_text(path, "".join(f"{answer}\n" for answer in answers["predicted"]))
-
-
-def _read_tables(
-    task: RowTask, paths: Sequence[Path], layout: dict[str, Any] | None, answers: bool
-) -> Data:
-    found = [sheets.open_table(path, task.header) for path in paths]
-    if layout is None and task.n_features_in_:
-        layout = _layout_of_fitted(task, found[0], answers)
-    elif layout is None:
-        first = found[0]
-        if len(found) > 1 and all(table.names == first.names for table in found):
-            lines = np.concatenate([table.lines for table in found])
-            first = attrs.evolve(first, frame=pl.concat(t.frame for t in found), lines=lines)
-        layout = sheets.plan(task, first, task.label_columns(first))
-    found = [sheets.aligned(table, layout, answers) for table in found]
-    return Data(sheets.features(found, layout, task.fill), None, layout, found)
-
-
-def _layout_of_fitted(task: RowTask, table: Table, answers: bool) -> dict[str, Any]:
-    """Lay out a file for a model that was trained in Python."""
-    labels = task.label_columns(table) if answers or len(table.names) > task.n_features_in_ else []
-    layout = sheets.plan(task, table, labels if answers or not task.names else [])
-    if task.names and table.has_header:
-        layout["features"] = task.names
-    layout["text"] = list(task.coding["categories"]) if task.coding else []
-    return layout

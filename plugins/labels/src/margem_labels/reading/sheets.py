@@ -1,6 +1,6 @@
-"""Read tables of features: settle what each column is for, and find it again in later files."""
+"""Open tables, take their cells as a layout says, and write them again with answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,79 +8,65 @@ import attrs
 import numpy as np
 import polars as pl
 
-from margem import Floats, InputError, tables
+from margem import Floats, InputError, files, tables
 from margem.tables import Table
-from margem_labels.columns import Columns
-from margem_labels.table_task import TableTask, listed
+from margem_labels.columns import raw
+from margem_labels.columns.raw import NUMBER_LIKE, Columns
+from margem_labels.columns.words import MISSING, Words
 
-_AMOUNT = r"^[-+]?(R?\p{Sc} ?)?[-+]?\d+([.,]\d+)* ?[%\p{Sc}]?$"
-_SAMPLE_ROWS = 2000
-_ROW_NAMES = {"id", "index", "rowid", "rownames", "unnamed:0", "1"}
-_FLAGS = dict.fromkeys(["1", "1.0", "1,0", "+1", "true", "yes", "y", "x"], 1) | dict.fromkeys(
-    ["0", "0.0", "0,0", "-1", "false", "no", "n", ""], 0
+type Layout = dict[str, Any]
+"""How a task's files are read. A model stores it, and `reading.roles.plan` lists its keys."""
+
+_FLAGS = dict.fromkeys(["1", "+1", "true", "yes", "y", "x"], 1) | dict.fromkeys(
+    ["0", "-1", "false", "no", "n", ""], 0
 )
 
 
-def open_table(path: Path, header: bool | None) -> Table:
-    """Read a table. A first row such as `0,1,2,label` is a header too."""
+@attrs.frozen
+class Lazily[Item, Result]:
+    """A function of each item, worked out anew on each pass, so that one is held at a time."""
+
+    function: Callable[[Item], Result]
+    items: Iterable[Item]
+
+    def __iter__(self) -> Iterator[Result]:
+        return map(self.function, self.items)
+
+
+def open_table(path: Path, header: bool | None, known: Sequence[str] | None = None) -> Table:
+    """Read a table. A first row with numbers is a header if it has the `known` names.
+
+    So is a row such as `0,1,2,label`, which pandas writes for an array and one named column.
+    """
+    if files.suffix(path) == ".arff":
+        raise InputError(
+            f"{path} is an ARFF file, which margem does not read; save it as CSV with a header"
+        )
     table = tables.read_table(path, header=header)
-    if header is None and not table.has_header and len(table) > 2:
-        *first, last = table.frame.row(0)
+    if header is None and not table.has_header:
+        *first, last = cells = [cell or "" for cell in table.frame.row(0)]
         counting = first == [str(number) for number in range(len(first))]
-        rest = table.frame[1:, -1]
-        if counting and last and last[0].isalpha() and not (rest == last).any():
+        worded = known and not all(name.isdecimal() for name in known)
+        listed = (
+            known and worded and {*map(tables.name_key, known)} <= {*map(tables.name_key, cells)}
+        )
+        if listed or (counting and len(table) > 2 and last and stands_out(table.frame[:, -1])):
             return tables.read_table(path, header=True)
     return table
 
 
-def named(table: Table, names: Any) -> list[str]:
-    """Return the columns that a setting names; `first..last` stands for a run of them."""
-    if isinstance(names, str) and (whole := table.find(names)):
-        return [whole]
-    found = []
-    for name in listed(names):
-        ends = [name] if table.find(name) else name.split("..", 1)
-        places = sorted(table.names.index(table.need(end)) for end in ends)
-        found += table.names[places[0] : places[-1] + 1]
-    return list(dict.fromkeys(found))
+def is_word(column: pl.Series) -> pl.Series:
+    """Mark the cells that are neither missing nor meant as numbers."""
+    missing = column.str.to_lowercase().is_in(MISSING)
+    return (~missing & ~column.str.contains(NUMBER_LIKE)).fill_null(False)
 
 
-def label_column(task: TableTask, table: Table) -> str:
-    """Return the one column that holds the answers."""
-    kept = [name for name in table.names if name not in named(table, task.ignore)]
-    labels = named(table, task.label) or kept[-1:]
-    if len(labels) != 1:
-        raise InputError(f"label must name one column of {table.path}, not {len(labels)}")
-    return labels[0]
+def stands_out(column: pl.Series) -> bool:
+    """Say whether a column's first cell is a word that no other cell holds, as a name would be."""
+    return is_word(column[:1])[0] and not (column[1:] == column[0]).any()
 
 
-def plan(
-    task: TableTask, table: Table, labels: Sequence[str], keys: Sequence[str] = ()
-) -> dict[str, Any]:
-    """Return the layout of a training table. A first column of row names is left out."""
-    apart = {*labels, *keys, *named(table, task.ignore)}
-    first = table.names[0]
-    row_names = table.has_header and tables.name_key(first) in _ROW_NAMES
-    if row_names and table.frame[first].n_unique() == len(table):
-        apart.add(first)
-    if not (features := [name for name in table.names if name not in apart]):
-        raise InputError(f"{table.path} has no column of features beside the answers; add one")
-    text = named(table, task.categorical)
-    sample = table.frame.gather_every(1 + len(table) // _SAMPLE_ROWS)
-    unsure = [column.name for column in _plain_numbers(sample, features) if column.has_nulls()]
-    text += [name for name in unsure if not _meant_as_numbers(table, name)]
-    return {
-        "format": "table",
-        "columns": table.names,
-        "header": table.has_header,
-        "labels": list(labels),
-        "keys": list(keys),
-        "features": features,
-        "text": [name for name in features if name in text],
-    }
-
-
-def aligned(table: Table, layout: dict[str, Any], answers: bool) -> Table:
+def aligned(table: Table, layout: Layout, answers: bool) -> Table:
     """Give a table's columns the layout's names: by name, or by place if a header is missing."""
     if table.has_header and layout["header"]:
         names = {table.need(name): name for name in (*layout["keys"], *layout["features"])}
@@ -100,33 +86,26 @@ def aligned(table: Table, layout: dict[str, Any], answers: bool) -> Table:
     return attrs.evolve(table, frame=table.frame.rename(names))
 
 
-def features(sheets: Sequence[Table], layout: dict[str, Any], fill: bool) -> Columns:
+def features(sheets: Sequence[Table], layout: Layout, fill: bool) -> Columns:
     """Return the features of aligned tables, one under another."""
     numeric = [name for name in layout["features"] if name not in layout["text"]]
-    blocks = [_numbers(table, numeric, fill) for table in sheets]
-    texts = {name: words([table.frame[name] for table in sheets]) for name in layout["text"]}
-    numbers = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-    return Columns(numbers, texts, layout["features"])
-
-
-def words(columns: Sequence[pl.Series]) -> pl.Series:
-    """Join columns of text, with accents spelled one way. Case counts, and a warning says so."""
-    cells = pl.concat(columns).fill_null("")
-    distinct = cells.unique()
-    if not distinct.equals(normal := distinct.str.normalize("NFC")):
-        cells, distinct = cells.str.normalize("NFC"), normal.unique()
-    tables.warn_of_case(distinct, cells.name)
-    return cells
+    names = layout["features"] if layout.get("named", True) else None
+    parts = []
+    for table in sheets:
+        texts = {name: Words.of_series(table.frame[name]) for name in layout["text"]}
+        parts.append(Columns(_numbers(table, numeric, fill), texts, names))
+    return raw.joined(parts)
 
 
 def is_flag(table: Table, name: str) -> bool:
     """Say whether a column holds only 1 and 0, or yes and no."""
-    return not _flags(table, name).has_nulls()
+    return not _flags(table.frame[name].unique()).has_nulls()
 
 
 def flags(table: Table, name: str) -> np.ndarray:
     """Return a column of 1 and 0, or yes and no. An empty cell is no."""
-    found = _flags(table, name)
+    column = Words.of_series(table.frame[name])
+    found = _flags(pl.Series(column.spellings)).gather(column.codes)
     if found.has_nulls():
         row = found.is_null().arg_true()[0]
         remedy = "give 1 or 0, or name the answers' column with --set label=NAME"
@@ -142,26 +121,17 @@ def write(path: Path, sheets: Sequence[Table], answers: dict[str, Any]) -> None:
     tables.write_table(path, frame, by_name.get(path.suffix.lower(), sheets[0].separator))
 
 
-def _meant_as_numbers(table: Table, name: str) -> bool:
-    """Prices and percentages count too, so that they are refused rather than taken for words."""
-    amounts = table.frame[name].str.contains(_AMOUNT)
-    return table.numeric_share(name) > 0.5 or 2 * amounts.sum() > amounts.count()
-
-
-def _flags(table: Table, name: str) -> pl.Series:
-    words = table.frame[name].fill_null("").str.to_lowercase()
-    return words.replace_strict(_FLAGS, default=None, return_dtype=pl.Int8)
-
-
-def _plain_numbers(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    return frame[list(names)].cast(pl.Float64, strict=False)
+def _flags(column: pl.Series) -> pl.Series:
+    cells = column.fill_null("").str.to_lowercase().str.replace(r"(\d)[.,]0+$", "$1")
+    return cells.replace_strict(_FLAGS, default=None, return_dtype=pl.Int8)
 
 
 def _numbers(table: Table, names: Sequence[str], fill: bool) -> Floats:
     """Convert all columns at once, then look again at those with a cell that is not plain."""
     if not names:
         return np.empty((len(table), 0))
-    numbers = _plain_numbers(table.frame, names).to_numpy(order="c", writable=True)
+    plain = table.frame[list(names)].cast(pl.Float64, strict=False)
+    numbers = plain.to_numpy(order="c", writable=True)
     for place in np.flatnonzero(~np.isfinite(numbers).all(axis=0)).tolist():
         try:
             numbers[:, place] = table.numbers(names[place], missing=fill)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Ints, Model
-from margem_labels import figures
+from margem_labels.common import figures
 from margem_labels.sequence import chunks, tags
 from margem_labels.sequence.features import ChainFeatures
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margem import Floats, InputError, Ints, compiled
-from margem_labels import matrices
+from margem_labels.columns import matrices
 
 FORMS = {
     "numbers": "a matrix with a row of numbers for each token",

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margem import CompositionError, InputError, Ints
-from margem_labels import labelling
+from margem_labels.columns import labelling
 from margem_labels.sequence.sentence import listed
 
 

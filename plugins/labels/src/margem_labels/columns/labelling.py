@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from margem import CompositionError, Floats, InputError, Ints, limits
+from margem_labels.columns.words import is_missing
 
 
 def as_labels(y: Any) -> np.ndarray:
@@ -56,11 +57,14 @@ def distinct(labels: np.ndarray) -> np.ndarray:
     return classes
 
 
-def is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas' NA is neither equal nor unequal.
-        return True
+def union(groups: Iterable[Any]) -> np.ndarray:
+    """Return the classes of several arrays or lists of labels together, in order."""
+    found = [distinct(as_labels(group)) for group in groups]
+    if len(found) == 1:
+        return found[0]
+    if len({classes.dtype.kind for classes in found}) > 1:
+        return distinct(as_labels([label for classes in found for label in classes.tolist()]))
+    return distinct(np.concatenate(found))
 
 
 def numbered(labels: np.ndarray, classes: np.ndarray) -> Ints:
@@ -72,6 +76,16 @@ def numbered(labels: np.ndarray, classes: np.ndarray) -> Ints:
         return places
     known = {label: number for number, label in enumerate(classes.tolist())}
     return np.array([known.get(label, -1) for label in labels.tolist()], np.int64)
+
+
+def check_same_kind(labels: np.ndarray, classes: np.ndarray) -> None:
+    """Refuse text for a model of numbers, or the reverse, which would all count as wrong."""
+    label, known = labels.item(0), classes.item(0)
+    if isinstance(label, str) != isinstance(known, str):
+        raise InputError(
+            f"y has labels such as {label!r}, but training had such as {known!r}; "
+            "convert them to that type"
+        )
 
 
 def class_weights(wanted: Any, classes: np.ndarray, totals: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Ints
-from margem_labels import labelling
+from margem_labels.columns import labelling
 
 
 def rates(right: Any, true: Any, predicted: Any) -> dict[str, Floats]:
@@ -32,8 +32,7 @@ def per_class(
 def confusion(truth: Any, predictions: Any) -> tuple[list[Any], Ints]:
     """Return the labels on either side, and counts with a row for each true label."""
     sides = [labelling.as_labels(side) for side in (truth, predictions)]
-    found = [label for side in sides for label in labelling.distinct(side).tolist()]
-    classes = labelling.distinct(labelling.as_labels(found))
+    classes = labelling.union(sides)
     true, predicted = (labelling.numbered(side, classes) for side in sides)
     count = len(classes)
     counts = np.bincount(true * count + predicted, minlength=count * count)

@@ -1,13 +1,13 @@
 """One row of features, scored once for each class or label."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from margem import FeatureMap, Floats, Ints, Matrix, Sparse, compiled, learned, limits
-from margem_labels.matrices import Rows, SparseRow, stacked
+from margem import FeatureMap, Floats, Ints, Matrix, Sparse, Task, compiled, learned, limits
+from margem_labels.columns.matrices import MatrixRows, SparseRow, stacked
 
 
 class RowFeatures(FeatureMap):
@@ -26,6 +26,10 @@ class RowFeatures(FeatureMap):
     def blank(self) -> int:
         return 0
 
+    def fit_batches(self, task: Task, batches: Iterable[tuple[Any, Any]]) -> None:
+        """The task has settled the columns and the labels, so any one batch shows them."""
+        self.fit(task, *next(iter(batches)))
+
     def lay_out(self, inputs: Sequence[Any], channels: int) -> None:
         self.width, self.channels = stacked(inputs).shape[1], channels
         self.size = (self.width + 1) * channels
@@ -40,7 +44,7 @@ class RowFeatures(FeatureMap):
         return _scores(*self._vector(x), weights, self.width, self.channels, self.blank)
 
     def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Any:
-        if isinstance(encoded, Rows):
+        if isinstance(encoded, MatrixRows):
             block = encoded.matrix[chunk]
         else:
             block = stacked([encoded[number] for number in chunk.tolist()])

@@ -14,7 +14,7 @@ class SparseRow(NamedTuple):
     width: int
 
 
-class Rows(Sequence[Any]):
+class MatrixRows(Sequence[Any]):
     """A checked matrix, as a sequence of flat arrays or of `SparseRow`."""
 
     def __init__(self, matrix: Matrix) -> None:
@@ -26,7 +26,7 @@ class Rows(Sequence[Any]):
     def __getitem__(self, number: Any) -> Any:
         matrix = self.matrix
         if isinstance(number, slice):
-            return Rows(matrix[number])
+            return MatrixRows(matrix[number])
         if isinstance(matrix, np.ndarray):
             return matrix[number]
         number = range(len(self))[number]
@@ -35,8 +35,8 @@ class Rows(Sequence[Any]):
 
 
 def stacked(rows: Sequence[Any]) -> Matrix:
-    """Return the matrix behind `Rows`, or behind a list of their items."""
-    if isinstance(rows, Rows):
+    """Return the matrix behind `MatrixRows`, or behind a list of their items."""
+    if isinstance(rows, MatrixRows):
         return rows.matrix
     if not (len(rows) and isinstance(rows[0], SparseRow)):
         return np.array(rows, float, ndmin=2)
@@ -47,7 +47,7 @@ def stacked(rows: Sequence[Any]) -> Matrix:
     return csr_array(arrays, shape=(len(rows), widths[0]))
 
 
-def checked(given: Any, name: str = "X", finite: bool = True) -> Matrix:
+def checked(given: Any, name: str = "X", finite: bool = True, fillable: bool = False) -> Matrix:
     """Return finite float64 rows, C-contiguous or canonical CSR; a copy only where needed."""
     if hasattr(given, "tocsr") and given.ndim == 2 and given.dtype.kind in "biuf":
         matrix = _canonical(given, name)
@@ -57,7 +57,7 @@ def checked(given: Any, name: str = "X", finite: bool = True) -> Matrix:
         raise InputError(f"{name} has shape {matrix.shape}; give at least one row and one column")
     limits.check(matrix.shape[1], limits.FEATURES, f"columns in {name}", "Use fewer features.")
     if finite:
-        check_finite(matrix, name)
+        check_finite(matrix, name, fillable=fillable)
     return matrix
 
 
@@ -72,18 +72,21 @@ def numbers(given: Any) -> Floats | None:
     return np.asarray(array, np.float64, order="C") if array.dtype.kind in "biuf" else None
 
 
-def check_finite(matrix: Matrix, name: str) -> None:
+def check_finite(
+    matrix: Matrix, name: str, columns: Sequence[str] | None = None, fillable: bool = False
+) -> None:
     """Refuse NaN, infinity, and numbers whose squares overflow, in one quick pass."""
     dense = isinstance(matrix, np.ndarray)
     flat = matrix.reshape(-1) if dense else matrix.data
     if np.einsum("i,i", flat, flat) < np.inf:
         return
     worst = int(np.abs(flat).argmax())
-    place = np.unravel_index(worst, matrix.shape) if dense else _place(matrix, worst)
-    what = "NaN" if np.isnan(flat[worst]) else f"{flat[worst]:g}"
-    raise InputError(
-        f"{name}[{', '.join(map(str, place))}] is {what}; give a finite number of ordinary size"
-    )
+    *rows, column = np.unravel_index(worst, matrix.shape) if dense else _place(matrix, worst)
+    place = f"{name}[{', '.join(map(str, rows))}, {repr(columns[column]) if columns else column}]"
+    if not np.isnan(flat[worst]):
+        raise InputError(f"{place} is {flat[worst]:g}; give a finite number of ordinary size")
+    fill = ", or train with fill=True to use the column's mean" if fillable and dense else ""
+    raise InputError(f"{place} is NaN; give a number{fill}")
 
 
 def _place(matrix: Matrix, entry: int) -> tuple[int, int]:

@@ -1,0 +1,1 @@
+"""Base classes and measures that several tasks share."""
