@@ -67,9 +67,6 @@ class Georeference:
         width = abs(self.transform[0]) * self.unit
         return self.angular and width * (self.shape[1] + 0.5) >= math.tau
 
-    def spacing(self, *shape: int) -> Metric:
-        return self.metric()
-
     def metric(self, rough: bool = False) -> Metric:
         """Measure the cells on the ground, in metres: once, by row or by cell, as they require.
 

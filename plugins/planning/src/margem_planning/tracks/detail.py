@@ -12,7 +12,7 @@ from margem_planning.maps.grid import Grid
 _ROUTES_SAMPLED, _POINTS_SAMPLED = 32, 16
 _PREFERENCE = 0.5
 """Tracks follow a feature if its mean along them differs by this many standard deviations."""
-_CONTRAST_KEPT, _SLOPE_KEPT = 0.6, 0.8
+_CONTRAST_KEPT, _SLOPE_KEPT = 0.9, 0.9
 
 
 def loses_detail(examples: Sequence[tuple[Grid, Ints]], cell: int) -> bool:

@@ -46,13 +46,13 @@ def for_training(
     grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints], cell: int | str
 ) -> Training:
     """Put each legal route, joined from its `points`, on a view that is quick to search."""
-    size = choose_cell(grids, points, routes) if cell == "auto" else int(cell)
+    size = _choose_cell(grids, points, routes) if cell == "auto" else int(cell)
     numbers = defaultdict(list)
     for number, grid in enumerate(grids):
         numbers[grid].append(number)
     legs: dict[int, tuple] = {}
     for grid, own in numbers.items():
-        found = training_legs(grid, size, [routes[k] for k in own], len(grids))
+        found = _training_legs(grid, size, [routes[k] for k in own], len(grids))
         legs.update(zip(own, found, strict=True))
     trips, outputs = map(list, zip(*(legs[k] for k in range(len(grids))), strict=True))
     extent = np.median([np.hypot(*np.ptp(route, axis=0)) for route in outputs])
@@ -94,7 +94,7 @@ def allowed_parts(area: Grid, route: Ints, accuracy: float) -> Ints | None:
     return joining.band(area, route, radius) if radius >= 1 else None
 
 
-def choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints]) -> int:
+def _choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[Ints]) -> int:
     """Return the block size for tracks, given as their `points` and as joined `routes`."""
     small = all(grid.n_sites <= _SMALL_MAP for grid in grids)
     if small or all(map(joining.exact, points, routes, strict=True)):
@@ -107,7 +107,7 @@ def choose_cell(grids: Sequence[Grid], points: Sequence[Ints], routes: Sequence[
     return cell
 
 
-def training_legs(grid: Grid, cell: int, routes: Sequence[Ints], total: int) -> list[tuple]:
+def _training_legs(grid: Grid, cell: int, routes: Sequence[Ints], total: int) -> list[tuple]:
     """Return a trip and its route for each route on a grid, of `total` routes on all maps."""
     whole, most = Frame.whole(grid, cell), max(_WINDOW, min(_ALL_BLOCKS // total, 8 * _WINDOW))
     if whole.size <= _SMALL_MAP and cell == 1:

@@ -105,9 +105,6 @@ class Leg(Trip):
         spaced = route[: -frame.cell : frame.cell * _BLOCKS_BETWEEN_WAYPOINTS]
         return joining.join(self.map, frame.blocks(np.concatenate([route[:1], spaced, route[-1:]])))
 
-    def refined(self, route: Ints) -> Ints:
-        return self.answer(route)
-
     def answer(self, route: Ints) -> Ints:
         """Turn a route on the view into one on the map, through the middle of each block."""
         if not len(route):

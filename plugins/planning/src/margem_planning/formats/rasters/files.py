@@ -3,7 +3,6 @@
 import tokenize
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -70,12 +69,3 @@ def _read_array(path: Path) -> list[Band]:
     usable = {"b1": "u1", "f2": "f4"}.get(stack.dtype.str[1:], stack.dtype.newbyteorder("="))
     stack, count = stack.astype(usable, copy=False), stack.shape[2]
     return [Band(path, stack[..., k], index=k, count=count, stack=stack) for k in range(count)]
-
-
-def read_raster(path: Path) -> Any:
-    from types import SimpleNamespace as Fields
-
-    band, *others = read_bands(path)
-    values, tinted = band.numbers()[..., None], band.tinted or bool(others)
-    place = band.geo
-    return Fields(values=values, tinted=tinted, palette=None, missing=band.missing, place=place)

@@ -15,21 +15,12 @@ from margem_planning.formats.rasters.alignment import aligned, frame_of
 from margem_planning.formats.rasters.bands import GREY, Band, check_size, distinct
 from margem_planning.formats.rasters.files import read_bands
 from margem_planning.formats.rasters.layers import Layer, in_feet, layers_of, metres_in, prepared
-from margem_planning.formats.rasters.legends import CODE as CODE
-from margem_planning.formats.rasters.legends import LABEL as LABEL
 from margem_planning.formats.rasters.meanings import KINDS, Meaning
 from margem_planning.formats.rasters.readings import Reading, matched, restored
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.moves import Metric
 
 type Legends = dict[Path, dict[str, str]]
-
-
-def read_grid(task: Any, sources: Sequence[Path | tables.Table], layout: dict[str, Any]) -> Grid:
-    grid, lines = read_rasters(task, sources, layout)
-    for line in lines:
-        logging.getLogger("margem").info("%s", line)
-    return grid
 
 
 def read_rasters(
