@@ -64,6 +64,20 @@ def find_shape(content: bytes, header: bool | None) -> Shape:
     return Shape(separator, top.start + len(top.text) + 1, width, _uncommented(names))
 
 
+def check_comments(path: object, content: bytes, shape: Shape) -> None:
+    """Refuse a comment among the rows that could as well be a row, such as `# 1,52.1,4.3`."""
+    if shape.separator == b" " or not (b"\n# " in content or b"\n% " in content):
+        return
+    for found in re.compile(rb"(?m)^[#%] .*").finditer(_masked(content), shape.start):
+        cells = [cell.strip() for cell in found[0].decode().split(shape.separator.decode())]
+        if len(cells) == shape.width and _has_number(cells[1:]):
+            line = content.count(b"\n", 0, found.start()) + 1
+            raise InputError(
+                f"{path}, line {line}: this could be a comment or a row. Start a comment "
+                "with ##, or put a row's first cell in double quotes."
+            )
+
+
 def body_of(content: bytes, shape: Shape) -> tuple[bytes, int]:
     """Return the rows of data under a first row of full width, and that row's line.
 
@@ -94,6 +108,8 @@ def split(path: object, body: bytes, top: int, shape: Shape) -> tuple[pl.DataFra
         frame, lines = frame[1:], lines[1:]
     if any(mark in body for mark in {b" ", b"\t", b'"', b"'"} - {separator}) or not body.isascii():
         cells = pl.all().str.strip_chars()
+        if not body.isascii():  # A non-breaking space looks like any other.
+            cells = cells.str.replace_all("[\u00a0\u2007\u202f]", " ")
         if b"'" in body:  # Undo the guard against formulas.
             cells = cells.str.replace(r"^'([=+\-@])", "$1")
         frame = frame.select(cells.replace("", None))

@@ -3,12 +3,14 @@
 import bz2
 import codecs
 import contextlib
-import glob
 import gzip
+import hashlib
 import lzma
 import os
+import re
 import secrets
 import shutil
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -90,11 +92,16 @@ def writing(path: PathLike) -> Iterator[Any]:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and move it over `path` on success."""
     check_output(path)
-    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device is not replaced.
-        yield Path(path)
+    number = descriptor(path)
+    if number is not None or (Path(path).exists() and not Path(path).is_file()):
+        with tempfile.TemporaryDirectory() as folder:  # A stream is added to, never replaced.
+            yield (temporary := Path(folder, Path(path).name))
+            sink = path if number is None else os.dup(number)
+            with open(sink, "wb") as stream, open(temporary, "rb") as content:
+                shutil.copyfileobj(content, stream)
         return
     target = Path(path).resolve()
-    temporary = target.with_name(_hidden(secrets.token_hex(4), target.name[-48:]))
+    temporary = target.with_name(_hidden(target, secrets.token_hex(4)) + target.name[-48:])
     try:
         temporary.touch(exist_ok=False)
         if target.exists():
@@ -112,7 +119,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def remove(path: PathLike) -> None:
     """Delete a file, and any temporary one that a killed `replacing` left beside it."""
     target = Path(path).resolve()
-    for leftover in target.parent.glob(_hidden("[0-9a-f]" * 8, glob.escape(target.name[-48:]))):
+    for leftover in target.parent.glob(_hidden(target, "[0-9a-f]" * 8) + "*"):
         leftover.unlink(missing_ok=True)
     Path(path).unlink(missing_ok=True)
 
@@ -128,8 +135,16 @@ def check_output(path: PathLike, *inputs: PathLike) -> None:
         raise InputError(f"{path} is both an input and the output; name another output")
 
 
-def _hidden(tag: str, name: str) -> str:
-    return f".{tag}.{name}"
+def descriptor(path: PathLike) -> int | None:
+    """Return the open file descriptor that a name such as /dev/stdout stands for, if any."""
+    name = os.path.abspath(path)
+    found = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name)
+    return int(found[1]) if found else {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)
+
+
+def _hidden(target: Path, tag: str) -> str:
+    """Start a temporary name. It holds a hash of the target's, which may be too long to hold."""
+    return f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}.{tag}."
 
 
 def _opener(path: PathLike) -> Callable[..., Any]:

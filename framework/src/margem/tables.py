@@ -155,6 +155,7 @@ def read_table(path: files.PathLike, *, header: bool | None = None) -> Table:
         shape = delimited.find_shape(content, header)
     except ValueError as error:
         raise InputError(f"{path} holds no table; give rows of separated values") from error
+    delimited.check_comments(path, content, shape)
     content, top = delimited.body_of(content, shape)  # Rebinding frees the first copy.
     frame, lines = delimited.split(path, content, top, shape)
     if not frame.height:
@@ -175,9 +176,14 @@ def write_blocks(path: files.PathLike, blocks: Iterable[Columns], separator: str
             frame = block if isinstance(block, pl.DataFrame) else pl.DataFrame(dict(block))
             frame = pl.DataFrame([_inert(column) for column in frame])
             frame.columns = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
+            firsts = pl.Series(frame.columns[:1])  # Quotes keep these from reading as comments.
+            if frame.dtypes[0] == pl.String:
+                firsts = firsts.append(frame.to_series())
+            style: Any = "non_numeric" if firsts.str.contains("^[#%]").any() else "necessary"
             for start in range(0, max(frame.height, 1), 2**20):
                 rows, top = frame.slice(start, 2**20), not number and not start
-                stream.write(rows.write_csv(separator=separator, include_header=top).encode())
+                text = rows.write_csv(separator=separator, include_header=top, quote_style=style)
+                stream.write(text.encode())
 
 
 def _inert(column: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """The command group: plugins' commands, and errors as one line with a non-zero exit."""
 
+import io
 import logging
 import sys
 import warnings
@@ -55,6 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line, and exit."""
     log, notes = logging.getLogger("margem"), _Notes()
     log.addHandler(notes)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some label's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)

@@ -18,6 +18,9 @@ from margem.progress import log as progress_log
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+STDOUT_TAKEN = "margem.stdout_taken"
+"""Marks a command whose output file is standard output, so that its summary goes elsewhere."""
+
 
 def plain(text: str) -> str:
     """Spell out the control characters that a terminal would act on."""
@@ -30,10 +33,9 @@ def show(result: Mapping[str, Any], as_json: bool = False, notes: Any = None) ->
     `notes` are those of the data that the command read. They come first, under "read".
     """
     result = _jsonable({"read": notes, **result} if notes else result)
-    if as_json:
-        click.echo(json.dumps(result, indent=2))
-    else:
-        click.echo("\n".join(_lines(result, "")).strip("\n"))
+    text = json.dumps(result, indent=2) if as_json else "\n".join(_lines(result, "")).strip("\n")
+    context = click.get_current_context(silent=True)
+    click.echo(text, err=bool(context and context.meta.get(STDOUT_TAKEN)))
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from margem import files
-from margem.cli.display import check_picture
+from margem.cli.display import STDOUT_TAKEN, check_picture
 
 
 class _Picture(click.Path):
@@ -49,3 +49,5 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
         raise click.UsageError("two outputs have the same name; give each its own")
     for path in named:
         files.check_output(path, *inputs)
+        if files.descriptor(path) == 1:
+            click.get_current_context().meta[STDOUT_TAKEN] = True

@@ -21,7 +21,7 @@ from margem.contracts.task import Task
 from margem.errors import InputError
 from margem.numeric.constraints import Constraints
 from margem.parallel.threads import Threads
-from margem.sparse import Rows
+from margem.sparse import Packed, Rows
 
 
 class Upgrades(Protocol):
@@ -167,14 +167,17 @@ class Inference(Protocol):
         """Return each part's expected amount and log Z, where p(y) = exp(score or -cost) / Z."""
 
     def best_all(self, inputs: Sequence[Any], scores: Iterable[Floats], threads: Threads) -> Any:
-        """Predict for all inputs in one call, which the oracle spreads over threads itself."""
+        """Predict for all inputs in one call, spread over threads; or return None to decline."""
 
 
 class Penalties(Protocol):
-    """A loss needs one of these."""
+    """A loss needs `penalties` or `search`."""
 
     def penalties(self, task: Task, example: Example, count: int) -> Floats:
         """Return the penalty for using each of the first `count` parts."""
+
+    def penalties_many(self, task: Task, examples: Sequence[Example], counts: list[int]) -> Packed:
+        """Do as `penalties` for each example."""
 
     def search(self, decoder: Any, example: Example, scores: Floats) -> tuple[Any, float]:
         """Return the most violating output and its loss, from scores as the oracle takes them."""

@@ -54,22 +54,24 @@ SHOWN: dict[str, tuple[type[Component], str, str]] = {
 """The capabilities that follow from a method, which a subclass can withdraw by setting it None."""
 
 CAPABILITIES = FACTS | {word: meaning for word, (_, _, meaning) in SHOWN.items()}
+_WORDS = frozenset(CAPABILITIES)
 
 _RENAMED = {"leeway": "allowed_parts", "restated": "in_user_units", "noise": "perturb"}
 
 
 def capabilities(component: Component) -> set[str]:
     """Return what a component gives, refusing a word that is unknown or that no method backs."""
-    name, declared, shown = type(component).__name__, component.given(), _shown(type(component))
-    for word in {*declared, *component.needed(), *component.refuses}:
-        if word not in CAPABILITIES and not isinstance(word, Fact) and word not in _OLD:
+    cls: Any = type(component)
+    name, declared, shown = cls.__name__, set(component.given()), _shown(cls)
+    for word in {*declared, *component.needed(), *component.refuses} - _WORDS:
+        if not isinstance(word, Fact) and word not in _OLD:
             raise PluginError(
                 f"{name} names no capability by {word!r}. {nearest(word, CAPABILITIES)}"
             )
-    for word in sorted((SHOWN.keys() & declared) - shown):
-        if isinstance(component, SHOWN[word][0]):
+    for word in declared - shown:
+        if word in SHOWN and isinstance(component, SHOWN[word][0]):
             raise PluginError(f"{name} gives {word!r}, but has no method {SHOWN[word][1]}")
-    return {*declared, *shown}
+    return declared | shown
 
 
 _OLD = {"independent labels", "a weight vector for each label"}  # TRANSITIONAL
@@ -86,7 +88,8 @@ def _shown(cls: Any) -> frozenset[str]:
     for old, new in _RENAMED.items() if issubclass(cls, Task) else ():
         if inspect.isfunction(getattr(cls, old, None)) and not hasattr(cls, new):
             raise PluginError(f"{cls.__name__}.{old} is no longer called; define {new} instead")
-    shown = {w for w, (base, m, _) in SHOWN.items() if issubclass(cls, base) and getattr(cls, m, 0)}
+    own = {word: method for word, (base, method, _) in SHOWN.items() if issubclass(cls, base)}
+    shown = {word for word, method in own.items() if getattr(cls, method, None)}
     return frozenset(shown - ({"additive"} if getattr(cls, "search", None) else set()))
 
 

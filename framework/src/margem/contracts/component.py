@@ -43,7 +43,7 @@ class Component:
     """The version of the stored fields. Raise it when they change, and see `Upgrades`."""
 
     def __init_subclass__(cls) -> None:
-        for single in {"parts", "features"} & vars(cls).keys():
+        for single in {"parts", "features", "penalties"} & vars(cls).keys():
             if f"{single}_many" not in vars(cls) and hasattr(cls, f"{single}_many"):
                 setattr(cls, f"{single}_many", None)  # It would bypass the new method.
         attrs.define(

@@ -156,22 +156,26 @@ class Decoder:
 
     def difference(self, example: Example, output: Any) -> Sparse:
         """Return the true output's parts less another's; negated for costs."""
-        parts = self.task.parts(example.input, output)
+        parts: Sparse = self.task.parts(example.input, output)
         if self.sign > 0:
             return sparse.subtract(*example.parts, *parts)
         return sparse.subtract(*parts, *example.parts)
 
     def _most_violating(self, examples: Sequence[Example], scores: Packed) -> Contrasts:
-        counts = np.diff(scores.starts).tolist()
-        penalties = Packed.of(list(map(self._penalties, examples, counts, strict=True)))
+        inputs, sizes = [example.input for example in examples], np.diff(scores.starts).tolist()
+        if len(examples) > 1 and getattr(self.loss, "penalties_many", None):
+            counts = list(map(self.task.counted, inputs, sizes, strict=True))
+            penalties = self.loss.penalties_many(self.task, examples, counts)
+        else:
+            penalties = Packed.of(list(map(self._penalties, examples, sizes, strict=True)))
         shifted = Packed(scores.starts, np.empty(len(scores.values)))
         senses = self.negates, self.oracle.minimises
         _shift_rows(*scores.arrays, *penalties.arrays, *senses, shifted.values)
-        inputs = [example.input for example in examples]
         found = self.compare(
             examples, self.oracle.best_many(inputs, np.arange(len(inputs)), shifted)
         )
-        totals = _penalty_rows(*penalties.arrays, found.places, *found.differences)
+        starts, parts, amounts = found.differences
+        totals = _penalty_rows(*penalties.arrays, found.places, starts, parts, amounts)
         return found._replace(losses=-self.sign * totals)
 
     def _penalties(self, example: Example, n_parts: int) -> Floats:

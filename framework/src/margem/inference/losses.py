@@ -1,6 +1,6 @@
 """Losses that act on parts alone, and so serve every task."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from margem.contracts.task import Task
 from margem.errors import CompositionError
 from margem.inference.decoder import Decoder
 from margem.numeric.jit import compiled
+from margem.sparse import Packed
 
 
 class Hamming(Loss):
@@ -33,6 +34,13 @@ class Hamming(Loss):
         penalties, wrong = np.empty(count), float(self.penalty) if self.count == "wrong" else 0.0
         _mark(penalties, example.parts[0], wrong, wrong - self.penalty)
         return penalties
+
+    def penalties_many(self, task: Task, examples: Sequence[Example], counts: list[int]) -> Packed:
+        true, starts = [example.parts[0] for example in examples], np.cumsum([0, *counts])
+        penalties, wrong = np.empty(starts[-1]), float(self.penalty) * (self.count == "wrong")
+        firsts = np.cumsum([0, *map(len, true)])
+        _mark_rows(starts, penalties, firsts, np.concatenate(true), wrong, wrong - self.penalty)
+        return Packed(starts, penalties)
 
 
 class WeightedHamming(Loss):
@@ -93,3 +101,12 @@ def _mark(penalties: Floats, true_parts: Ints, wrong: float, right: float) -> No
     for part in true_parts:
         if part < len(penalties):
             penalties[part] = right
+
+
+@compiled(borrows=True)
+def _mark_rows(
+    starts: Ints, penalties: Floats, firsts: Ints, true_parts: Ints, wrong: float, right: float
+) -> None:
+    for n in range(len(starts) - 1):
+        own = true_parts[firsts[n] : firsts[n + 1]]
+        _mark(penalties[starts[n] : starts[n + 1]], own, wrong, right)

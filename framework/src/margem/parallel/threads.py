@@ -60,7 +60,7 @@ class Threads:
     def __enter__(self) -> None:
         """Keep BLAS on one thread inside, since its own threads would fight these.
 
-        The limit is the whole process's, and only the thread that set it can kernel_map it.
+        The limit is the whole process's, and only the thread that set it can lift it.
         """
         blas, first = _blas("scipy.linalg" in sys.modules), _blas_lock.acquire(blocking=False)
         _local.limits.append(blas.limit(limits=1, user_api="blas") if first else None)

@@ -109,7 +109,7 @@ class Composition:
             features=self.feature_map,
             oracle=self.oracle,
             loss=self.loss,
-            kernel=self.kernel and RowKernel.of(self.kernel),
+            kernel=RowKernel.of(self.kernel) if self.kernel else None,
             options=self.problem,
             capabilities=self.capabilities,
             seed=self.run.seed,
@@ -203,9 +203,9 @@ def check(registry: PluginSet, composition: Composition) -> None:
     """Refuse bad settings and components that do not fit, naming the choices that would."""
     for kind, part in composition.components().items():
         fields.check_settings(part, composition.label(kind))
-    if fault := _fault(composition):
+    if fault := _fault(composition, given := _given(composition)):
         raise CompositionError(f"{fault}. {_alternatives(registry, composition)}")
-    composition.capabilities = frozenset().union(*_given(composition).values())
+    composition.capabilities = frozenset().union(*given.values())
     composition.task.composed_with = composition.capabilities
 
 
@@ -237,9 +237,9 @@ def _given(composition: Composition) -> dict[str, set[str]]:
     return {kind: capabilities(part) for kind, part in composition.components().items()}
 
 
-def _fault(composition: Composition) -> str | None:
+def _fault(composition: Composition, given: Mapping[str, set[str]] | None = None) -> str | None:
     """Describe the first thing that stops these components from working together."""
-    given = _given(composition)
+    given = given or _given(composition)
     available = set().union(*given.values())
     task = composition.label("task")
     if composition.loss and not any(hasattr(composition.loss, m) for m in ("penalties", "search")):

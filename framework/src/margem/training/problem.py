@@ -151,7 +151,8 @@ class Problem:
         """Return the features of the true outputs, averaged by example weight."""
         mean, shares = np.zeros(self.size), self.example_weights / self.example_weights.sum()
         for example, share in zip(self.examples, shares.tolist(), strict=True):
-            sparse.add(mean, *self.features.features(example.encoded, example.parts), share)
+            index, value = self.features.features(example.encoded, example.parts)
+            sparse.add(mean, index, value, share)
         return mean
 
     def feasible(self, weights: Floats | float | None = None) -> Floats:
@@ -167,7 +168,8 @@ class Problem:
 
     def with_features(self, features: Any, encoded: Sequence[Any]) -> Problem:
         """Return the same examples under another feature map."""
-        fields = attrs.asdict(self, recurse=False) | {"features": features, "workspace": {}}
+        fields: dict[str, Any] = attrs.asdict(self, recurse=False)
+        fields.update(features=features, workspace={})
         other = Problem(**fields)
         other.encoded = encoded
         return other
@@ -237,9 +239,10 @@ class Problem:
     def predict(self, weights: Floats) -> Sequence[Any]:
         """Return the best output of every input."""
         if hasattr(self.oracle, "best_all") and self.executor is self.threads and not self.sharded:
-            self.count_calls(len(self))
             scores = self.predictor.oriented(self._scores(np.arange(len(self)), weights))
-            return self.oracle.best_all(self.inputs, scores, self.threads)
+            if (outputs := self.oracle.best_all(self.inputs, scores, self.threads)) is not None:
+                self.count_calls(len(self))
+                return outputs
         results = self.map(_predict, weights)
         if results and isinstance(results[0], np.ndarray):
             return np.concatenate(results)

@@ -40,7 +40,7 @@ def _exceeds_rounding(problem: Any, example: Example, difference: Sparse) -> boo
     index, value = difference
     if not len(index) or "linear" not in problem.capabilities:
         return len(index) > 0
-    if example.feature_size and abs(value).max() > _ROUNDING * example.feature_size:
+    if 0 < _ROUNDING * example.feature_size < abs(value[0]):
         return True
     true_index, true_value = problem.features.features(example.encoded, example.parts)
     example.feature_size = float(abs(true_value).sum())
