@@ -40,7 +40,9 @@ class Town:
     def files(self):
         edges = [(f"{a}>{b}", a, b, self.length(a, b), kind) for (a, b), kind in self.kinds.items()]
         places = [(name, *degrees(at)) for name, at in self.nodes.items()]
-        return table("edges.csv", "edge,u,v,length,kind", edges), table("nodes.csv", "node,lon,lat", places)
+        return table("edges.csv", "edge,u,v,length,kind", edges), table(
+            "nodes.csv", "node,lon,lat", places
+        )
 
     def drive(self, way, step=15, noise=3, seed=0):
         """Return a fix every `step` metres, from 30 m after the first node to 30 m before the last."""

@@ -1,7 +1,6 @@
 """Images, arrays and tables, between the files and the route task."""
 
 import contextlib
-import io
 import subprocess
 import sys
 
@@ -12,9 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import margem
-from margem import InputError, limits
+from margem import InputError
 from margem_planning import formats
-from margem_planning.photo import COVER, land_cover
 
 CLASSES = np.array([[1, 1, 1, 1], [1, 2, 3, 1], [1, 1, 1, 1]], np.uint8)
 ROUTES = "route,x,y\na,0,1\na,1,0\na,3,1\nb,0,2\nb,3,2\n"
@@ -241,5 +239,3 @@ def test_any_table_is_read_or_refused(head, rows):
     ):
         with contextlib.suppress(InputError):
             assert read(*paths.split()).X
-
-

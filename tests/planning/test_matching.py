@@ -161,7 +161,9 @@ def test_the_order_of_tracks_and_the_thread_count_change_nothing(town, monkeypat
 
 def test_a_file_with_nothing_usable_gives_the_counts_by_cause(town):
     parked = np.random.default_rng(0).normal(200, 2, (400, 2))
-    with pytest.raises(InputError, match=r"no usable trip: of 402 fixes, 39\d in a long stop.*2 off"):
+    with pytest.raises(
+        InputError, match=r"no usable trip: of 402 fixes, 39\d in a long stop.*2 off"
+    ):
         town.read(parked, [(9000, 0), (9100, 0)])
     swapped = table("swapped.csv", "lat,lon", degrees(town.drive(BENT)))
     with pytest.raises(InputError, match="two coordinates look swapped"):
@@ -189,7 +191,11 @@ def test_the_trips_command_writes_what_trains_without_matching(town, cli, monkey
     assert len(fixes) == note(data)["fixes"]
     dropped = fixes.filter(pl.col("route").is_null()).select("track", "fix", "fate").rows()
     assert dropped == [(1, 31, "stray"), (3, 1, "on no street")]
-    assert fixes["route"].drop_nulls().unique(maintain_order=True).to_list() == ["1", "2 #1", "2 #2"]
+    assert fixes["route"].drop_nulls().unique(maintain_order=True).to_list() == [
+        "1",
+        "2 #1",
+        "2 #2",
+    ]
     if output == "trips.csv":
         assert pl.read_csv(output).columns[:3] == ["route", "track", "edge"]
 
@@ -205,10 +211,14 @@ def test_the_trips_command_writes_what_trains_without_matching(town, cli, monkey
 def test_predict_writes_one_line_for_each_trip_asked(town, cli):
     town.read(*(town.drive(BENT, seed=seed) for seed in range(3)))
     assert cli("train", "route", *town.files(), "tracks.csv", "-o", "m.margem").status == 0
-    town.read([(30, 4), (270, -3)], [(9000, 0), (0, 0)], [(9000, 0), (250, 0), (220, 0)], answers=False)
+    town.read(
+        [(30, 4), (270, -3)], [(9000, 0), (0, 0)], [(9000, 0), (250, 0), (220, 0)], answers=False
+    )
     outcome = cli("predict", "m.margem", *town.files(), "tracks.csv", "-o", "out.geojson")
     assert "1 of 3 trips get no route. tracks.csv, line 4" in " ".join(outcome.err.split())
-    first, second, third = (f["geometry"] for f in json.loads(Path("out.geojson").read_text())["features"])
+    first, second, third = (
+        f["geometry"] for f in json.loads(Path("out.geojson").read_text())["features"]
+    )
     assert metres(first["coordinates"]).round().tolist() == [[30, 0], [100, 0], [200, 0], [270, 0]]
     assert second is None
     assert metres(third["coordinates"]).round().tolist() == [[250, 0], [220, 0]]

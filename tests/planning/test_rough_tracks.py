@@ -100,7 +100,9 @@ def river(kind):
 
 
 @pytest.mark.parametrize("jitter", [0, 0.7])
-@pytest.mark.parametrize(("kind", "trips"), [("class", 1), ("number", 1), ("ravine", 1), ("none", 2)])
+@pytest.mark.parametrize(
+    ("kind", "trips"), [("class", 1), ("number", 1), ("ravine", 1), ("none", 2)]
+)
 def test_a_long_way_round_is_one_trip_only_if_some_costs_explain_it(kind, trips, jitter):
     grid, walk = river(kind)
     track = np.round(walk + np.random.default_rng(0).normal(0, jitter, walk.shape)).astype(int)

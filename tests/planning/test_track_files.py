@@ -98,14 +98,19 @@ def test_layers_of_points_or_lines_in_any_system(town, lines, name, kind):
 
     if kind == "Point":
         tracks, times, *xy = zip(*fixes(lines), strict=True)
-        shapes, fields = shapely.points(*xy), {"track": tracks, "time": [t.isoformat() for t in times]}
+        shapes, fields = (
+            shapely.points(*xy),
+            {"track": tracks, "time": [t.isoformat() for t in times]},
+        )
     else:
         shapes, fields = [shapely.LineString(line) for line in lines], {"name": ["a", "b"]}
     project = pyproj.Transformer.from_crs(4326, 3857, always_xy=True).transform
     wkb = shapely.to_wkb(shapely.transform(shapes, project, interleaved=False))
     values = [np.array(field, object) for field in fields.values()]
     options = {"layer_options": {"SPATIAL_INDEX": "NO"}} if name == "t.fgb" else {}
-    pyogrio.raw.write(name, wkb, values, list(fields), crs="EPSG:3857", geometry_type=kind, **options)
+    pyogrio.raw.write(
+        name, wkb, values, list(fields), crs="EPSG:3857", geometry_type=kind, **options
+    )
     assert matched(town, name).source[0].ids == ["a", "b"]
 
 
@@ -166,7 +171,9 @@ def test_a_day_or_month_in_doubt_is_asked_for():
 
 @pytest.mark.parametrize("offsets", [True, False])
 def test_the_night_that_the_clocks_go_back(offsets):
-    instants = [datetime(2025, 10, 26, 0, 12, tzinfo=UTC) + timedelta(minutes=5 * k) for k in range(20)]
+    instants = [
+        datetime(2025, 10, 26, 0, 12, tzinfo=UTC) + timedelta(minutes=5 * k) for k in range(20)
+    ]
     local = [time.astimezone(timezone(timedelta(hours=2 - time.hour))) for time in instants]
     stamps = [time.isoformat() if offsets else f"{time:%Y-%m-%d %H:%M}" for time in local]
     rows = "".join(f"{stamp},{k},2\n" for k, stamp in enumerate(stamps))
