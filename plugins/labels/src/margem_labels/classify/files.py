@@ -21,7 +21,7 @@ def plan(tables: Iterable[Table], layout: Layout, roles: Roles) -> dict[str, Any
     """List the classes of training files: whole numbers if all are such, and otherwise text."""
     counts = rows.count_words(_column(table, layout) for table in tables)
     present = [word for word in counts if word.lower() not in words.MISSING]
-    numbers = set(map(rows.whole_number, present))
+    numbers = set(map(words.whole_number, present))
     whole = bool(numbers) and None not in numbers
     fractions = not whole and all(
         words.as_number(word.replace(",", ".")) is not None for word in present
@@ -48,7 +48,7 @@ def read(
     found = []
     for table in tables:
         column = _column(table, layout)
-        labels = rows.as_classes(column.spellings, classes, whole, ignore_case)
+        labels = words.as_classes(column.spellings, classes, whole, ignore_case)
         for place, label in enumerate(labels if whole else ()):
             if isinstance(label, str) and label.lower() in words.MISSING:
                 row, name = int((column.codes == place).argmax()), layout["labels"][0]

@@ -93,7 +93,7 @@ def columns_of(frame: Any, keys: Mapping[str, Any], text: Collection[str], what:
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"the column {name!r} of {what} must hold numbers ({error}); "
-                f"correct it, or train with categorical={name!r}"
+                "correct it, or make it a Categorical in training"
             ) from error
     texts = {name: _words(frame[keys[name]], name, what) for name in names if name in text}
     return Columns(numbers, texts, names)
@@ -124,7 +124,7 @@ def _holds_categories(column: Any, kind: str, name: str, what: str) -> bool:
     """Judge a column whose type is not a number's. Ask where it could be either."""
     if kind.startswith(("categor", "enum", "interval")):
         return True
-    remedy = f"convert it to numbers, or set categorical={name!r} or ignore={name!r}"
+    remedy = "convert it to numbers or to a Categorical, or leave it out"
     if kind.startswith(("date", "time", "duration", "period")):
         raise InputError(f"the column {name!r} of {what} holds dates or times; {remedy}")
     cells = column.to_list()

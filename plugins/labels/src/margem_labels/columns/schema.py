@@ -1,6 +1,6 @@
 """The columns that a model was trained on, and how later inputs are matched to them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -33,7 +33,7 @@ class Schema:
         if isinstance(X, Columns):
             found = self._of_file(X, what)
         elif (frame := frames.as_frame(X)) is not None:
-            found = self._of_frame(frame, what)
+            found = frames.columns_of(frame, self.keys_in(frame, what), self.text, what)
         else:
             found = Columns(matrices.checked(X, what, finite=False))
         if differing := found.texts.keys() ^ set(self.text):
@@ -60,22 +60,26 @@ class Schema:
         parts = []
         for table, run in groupby(enumerate(examples), _table_behind):
             if table is None:
-                parts += (self.columns(x, f"X[{number}]") for number, x in run)
+                parts += (self.columns(x, f"X[{number}]") for number, x in run if _row_count(x))
             else:
                 rows = np.concatenate([x.listed_rows() for _, x in run])
                 parts.append(self.columns(Selection(table, rows)))
         return raw.joined(parts)
 
-    def encode_each(self, examples: Sequence[Any]) -> list[Matrix]:
+    def encode_each(self, examples: Sequence[Any], allow_empty: bool = False) -> list[Matrix]:
         """Do as `encode` for many small tables, at about the cost of one."""
-        columns, sizes = self.joined(examples), list(map(_row_count, examples))
-        if 0 in sizes:
+        sizes = list(map(_row_count, examples))
+        if 0 in sizes and not allow_empty:
             raise InputError(f"X[{sizes.index(0)}] has no rows; give at least one")
+        if not any(sizes):
+            return list(examples)
+        columns = self.joined(examples)
         try:
             matrix = self._coded(columns, "X")
         except InputError:
             for number, x in enumerate(examples):  # Name the example that is at fault.
-                self._coded(self.columns(x), f"X[{number}]")
+                if sizes[number]:
+                    self.encode(x, f"X[{number}]")
             raise
         bounds = np.cumsum([0, *sizes]).tolist()
         return [matrix[begin:end] for begin, end in pairwise(bounds)]
@@ -91,7 +95,8 @@ class Schema:
         texts = {names[name]: words for name, words in found.texts.items()}
         return Columns(found.numbers, texts, self.names)
 
-    def _of_frame(self, frame: Any, what: str) -> Columns:
+    def keys_in(self, frame: Any, what: str) -> dict[str, Any]:
+        """Map each of this schema's columns to its key in a data frame."""
         keys = frames.column_keys(frame, what)
         names = self.names or [str(place) for place in range(self.width)]
         if keys.keys() == set(names) or (self.names and not frames.is_unnamed(keys)):
@@ -99,7 +104,7 @@ class Schema:
             keys = {name: keys[found] for name, found in zip(names, own, strict=True)}
         elif len(keys) == len(names) and self.names:
             keys = dict(zip(names, keys.values(), strict=True))
-        return frames.columns_of(frame, keys, self.text, what)
+        return keys
 
 
 def has_names(X: Any) -> bool:
@@ -144,4 +149,6 @@ def _table_behind(numbered: tuple[int, Any]) -> Columns | None:
 def _row_count(x: Any) -> int:
     if isinstance(x, Selection):
         return len(x.listed_rows())
-    return int(x.shape[0]) if hasattr(x, "shape") else len(x)
+    if getattr(x, "shape", None):
+        return int(x.shape[0])
+    return len(x) if isinstance(x, Sized) else 1  # Which `columns` goes on to refuse.

@@ -130,6 +130,24 @@ def places_in(known: Sequence[str], spellings: Sequence[str], ignore_case: bool 
     return np.array(places, np.int64)
 
 
+def whole_number(word: str) -> int | None:
+    """Return the whole number that a tidy word spells, as `+1` and `1.0` do, if it spells one."""
+    number = as_number(word)
+    return int(number) if number is not None and abs(number) < 2**63 and not number % 1 else None
+
+
+def as_classes(
+    spellings: Sequence[str], classes: Sequence[Any], whole: bool, ignore_case: bool | None
+) -> list[Any]:
+    """Return the class that each word stands for. A new one is a number if `whole` allows."""
+    places = places_in(list(map(str, classes)), spellings, ignore_case).tolist()
+    found = []
+    for word, place in zip(map(tidy, spellings), places, strict=True):
+        number = whole_number(word) if whole and place < 0 else None
+        found.append(classes[place] if place >= 0 else word if number is None else number)
+    return found
+
+
 def _meaning(text: str, fold_case: bool) -> object:
     word = tidy(text)
     if (number := as_number(word)) is not None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from margem import Data, Floats, InputError, Stored, Task, learned, setting
 from margem_labels.columns import coding
+from margem_labels.columns.batches import Lazy
 from margem_labels.columns.coding import Coding
 from margem_labels.columns.raw import Roles
 from margem_labels.columns.schema import Schema
@@ -81,10 +82,8 @@ class TableTask(Task):
         return self.data_of(opened, layout or self.layout_of(opened, answers), answers)
 
     def plan_layout(self, groups: Sequence[Sequence[Path]]) -> dict[str, Any]:
-        from margem_labels.reading.sheets import Lazily
-
         paths = [path for group in groups for path in group]
-        return self.layout_of(Lazily(self.open_file, paths), True)
+        return self.layout_of(Lazy(self.open_file, paths), True)
 
 
 def weight_table(

@@ -13,7 +13,7 @@ from margem import InputError
 from margem.tables import Table
 from margem_labels.columns import words
 from margem_labels.columns.words import Words
-from margem_labels.reading import roles, rows, sheets
+from margem_labels.reading import roles, sheets
 from margem_labels.reading.sheets import Layout
 
 _FRACTION = r"^[-+]?\d*\.\d*[1-9]\d*$"
@@ -60,7 +60,7 @@ def plan(
     for cell, count in cells.items():
         counts.update(dict.fromkeys(_split(cell, gap), count))
     known = words.vocabulary(counts, ignore_case, f"the column {name!r}")
-    classes = dict.fromkeys(rows.as_classes(known, [], True, False))
+    classes = dict.fromkeys(words.as_classes(known, [], True, False))
     return {"label_sets": True, "label_gap": gap, "classes": list(classes)}
 
 
@@ -76,7 +76,7 @@ def read(
     lists = [_split(cell, layout["label_gap"]) for cell in cells.spellings]
     spellings = list(dict.fromkeys(itertools.chain.from_iterable(lists)))
     label = dict(
-        zip(spellings, rows.as_classes(spellings, classes, True, ignore_case), strict=True)
+        zip(spellings, words.as_classes(spellings, classes, True, ignore_case), strict=True)
     )
     sets = [frozenset(map(label.get, own)) for own in lists]
     return [sets[code] for code in cells.codes.tolist()]

@@ -9,7 +9,6 @@ import numpy as np
 
 from margem import Data, InputError, files, tables
 from margem.tables import Table
-from margem_labels.columns import words
 from margem_labels.columns.raw import Columns, Roles
 from margem_labels.columns.words import Words
 from margem_labels.reading import libsvm, roles, sheets
@@ -72,24 +71,6 @@ def count_words(columns: Iterable[Words]) -> Counter[str]:
     for column in columns:
         total.update(column.counts())
     return total
-
-
-def whole_number(word: str) -> int | None:
-    """Return the whole number that a tidy word spells, as `+1` and `1.0` do, if it spells one."""
-    number = words.as_number(word)
-    return int(number) if number is not None and abs(number) < 2**63 and not number % 1 else None
-
-
-def as_classes(
-    spellings: Sequence[str], classes: Sequence[Any], whole: bool, ignore_case: bool | None
-) -> list[Any]:
-    """Return the class that each word stands for. A new one is a number if `whole` allows."""
-    places = words.places_in(list(map(str, classes)), spellings, ignore_case).tolist()
-    found = []
-    for word, place in zip(map(words.tidy, spellings), places, strict=True):
-        number = whole_number(word) if whole and place < 0 else None
-        found.append(classes[place] if place >= 0 else word if number is None else number)
-    return found
 
 
 def label_array(labels: list[Any]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Open tables, take their cells as a layout says, and write them again with answers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +20,6 @@ type Layout = dict[str, Any]
 _FLAGS = dict.fromkeys(["1", "+1", "true", "yes", "y", "x"], 1) | dict.fromkeys(
     ["0", "-1", "false", "no", "n", ""], 0
 )
-
-
-@attrs.frozen
-class Lazily[Item, Result]:
-    """A function of each item, worked out anew on each pass, so that one is held at a time."""
-
-    function: Callable[[Item], Result]
-    items: Iterable[Item]
-
-    def __iter__(self) -> Iterator[Result]:
-        return map(self.function, self.items)
 
 
 def open_table(path: Path, header: bool | None, known: Sequence[str] | None = None) -> Table:

@@ -1,19 +1,23 @@
 """CoNLL and CoNLL-U files: a token on each line, and an empty line after each sentence."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from margem import CompositionError, Data, InputError, files
+from margem import Data, InputError, files
+from margem_labels.columns import words
+from margem_labels.sequence.sentence import NamedSentences
 
-_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _UNIVERSAL = re.compile(r"(\s*(#.*)?\n)*+(1|1-\d+|0\.1)(\t[^\t\n]*){9}$", re.MULTILINE)
 _NOT_A_WORD = re.compile(r"#|\d+[-.]\d+\t")
-_HEADER = re.compile(r"(?i)\s*(id\s+)?(word|token|form)s?(\s.*)?\s(tag|label|chunk|ner|u?pos)s?\s*")
+WORD_NAME = re.compile(r"(word|token|form)s?")
+TAG_NAME = re.compile(r"((pos|chunk|ner)_?)?(tag|label)s?|(chunk|ner|u?pos)s?")
+_TITLE_LINES = 4
 _SPACED, _TABBED = re.compile(r"[^ \t]+"), re.compile(r"[^ \t](?:[^\t]*[^ \t])?")
 
 
@@ -27,7 +31,12 @@ class File(NamedTuple):
     cell: re.Pattern[str]
     universal: bool
     skipped: int
-    """The lines at the top that name the columns."""
+    """The lines at the top: any title, and last the names of the columns."""
+
+    @property
+    def names(self) -> list[str] | None:
+        """The names in the header, in lower case."""
+        return _names(self.lines[self.skipped - 1], self.cell) if self.skipped else None
 
     @property
     def width(self) -> int:
@@ -48,16 +57,20 @@ class File(NamedTuple):
         raise InputError(f"{self.path}, line {self.lines.index(line) + 1}: {message}")
 
 
-def parse(path: Path) -> File:
-    """Split a file into cells: at spaces and tabs, or at tabs alone where words hold spaces."""
+def parse(path: Path, known: Sequence[str] | None = None) -> File:
+    """Split a file into cells: at spaces and tabs, or at tabs alone where words hold spaces.
+
+    A header is one of the first lines that names a word and a tag, or has the `known` names.
+    """
     text = files.read_text(path)
     universal = files.suffix(path) == ".conllu" or bool(_UNIVERSAL.match(text))
     lines = text.removesuffix("\n").split("\n")
-    skipped = int(len(lines) > 1 and bool(_HEADER.fullmatch(lines[0][:200])))
+    top = () if universal else lines[: min(_TITLE_LINES, len(lines) - 1)]
+    skipped = next((n for n, line in enumerate(top, 1) if _is_header(line, known)), 0)
     kept = [
         line
         for line in dict.fromkeys(lines[skipped:])
-        if line.strip(" \t")
+        if line.strip()
         and not (_NOT_A_WORD.match(line) if universal else line.startswith("-DOCSTART-"))
     ]
     if not kept:
@@ -69,8 +82,14 @@ def parse(path: Path) -> File:
         file = File(path, lines, {}, cell, universal, skipped)
         file.cells.update(zip(kept, map(cell.findall, kept), strict=True))
         widths = Counter(map(len, file.cells.values()))
-        usual = len(_FIELDS) if universal else widths.most_common(1)[0][0]
+        usual = len(FIELDS) if universal else widths.most_common(1)[0][0]
         if widths.keys() == {usual}:
+            if len(names := file.names or ()) not in (0, usual):
+                file.refuse(
+                    lines[skipped - 1], f"{len(names)} names for {usual} columns; give one each"
+                )
+            for line in filterfalse(str.isascii, kept):  # Trim non-breaking spaces.
+                file.cells[line] = [text.strip() or text for text in file.cells[line]]
             return file
     line, cells = next(item for item in file.cells.items() if len(item[1]) != usual)
     file.refuse(
@@ -85,54 +104,45 @@ def parse(path: Path) -> File:
     )
 
 
-def choose(file: File, label: Any, columns: Any, known_width: int | None) -> dict[str, Any]:
-    """Decide which column holds the tags and which the features, counting from 0.
+def read(
+    parsed: Sequence[File],
+    layout: dict[str, Any],
+    answers: bool,
+    known: list[Any],
+    ignore_case: bool | None,
+) -> Data:
+    """Return the tokens of files, as words or tuples, and their tags if every file has them.
 
-    Columns after the tags are later layers of annotation, and those of CoNLL-U give each other
-    away, so neither are features unless asked for. `known_width` is that of a model's tokens.
+    A tag that is spelled much like one of the `known` tags is read as that one.
     """
-    width = max(file.width, (known_width or 0) + 1)
-    if width < 2:
-        raise InputError(
-            f"{file.path} has one column, but needs a word and its tag on each line, "
-            "separated by spaces or a tab"
-        )
-    default = _FIELDS.index("upos") if file.universal else width - 1
-    tag = default if label is None else _column(file, "label", label, width)
-    if columns is not None:
-        wanted = re.findall(r"\w+", str(columns))
-        features = [_column(file, "columns", column, width) for column in wanted]
-    elif file.universal:
-        features = [_FIELDS.index("form")]
-    else:
-        features = _plain_features(file, tag)[:known_width]
-    if tag in features or not features:
-        raise CompositionError(
-            f"the tags are in column {tag + 1} of {file.path}; "
-            "set columns to one or more others, the word's first"
-        )
-    return {"universal": file.universal, "width": width, "tag": tag, "features": features}
-
-
-def read(parsed: Sequence[File], layout: dict[str, Any], answers: bool) -> Data:
-    """Return the tokens of files, as words or tuples, and their tags if every file has them."""
     X: list[list[Any]] = []
+    if names := layout.get("names"):
+        X = NamedSentences()
+        X.names = [names[place] for place in layout["features"]]
     y: list[list[str]] = []
     sources = []
     for file in parsed:
-        tag, features = _places(file, layout, answers)
+        tag, features = places(file, layout, answers)
         sources.append((file, tag))
         sentences, pick = list(file.sentences()), itemgetter(*features)
         tokens = {line: pick(cells) for line, cells in file.cells.items()}
         X += (list(map(tokens.__getitem__, sentence)) for sentence in sentences)
         tags = {line: cells[tag] for line, cells in file.cells.items() if tag < len(cells)}
-        if set(tags.values()) - {"_"}:
+        if (spellings := list(set(tags.values()))) not in ([], ["_"]):
+            meant = words.as_classes(spellings, known, False, ignore_case)
+            if meant != spellings:
+                tags = {line: meant[spellings.index(text)] for line, text in tags.items()}
             y += (list(map(tags.__getitem__, sentence)) for sentence in sentences)
         elif answers:
             raise InputError(
                 f"column {tag + 1} of {file.path} holds only _; set label to one that has tags"
             )
-    return Data(X, y if len(y) == len(X) else None, layout, sources)
+    titles = FIELDS if layout["universal"] else names or range(1, layout["width"] + 1)
+    notes = {
+        "sentences": len(X),
+        "feature_columns": ", ".join(str(titles[place]) for place in layout["features"]),
+    } | ({"tag_column": str(titles[layout["tag"]])} if answers else {})
+    return Data(X, y if len(y) == len(X) else None, layout, sources, notes=notes)
 
 
 def write(path: Path, data: Data, predictions: Sequence[Sequence[Any]]) -> None:
@@ -144,10 +154,12 @@ def write(path: Path, data: Data, predictions: Sequence[Sequence[Any]]) -> None:
         if lines and lines[-1].strip():
             lines.append("")
         elif file.skipped and not lines:
-            header = file.lines[0]
-            lines.append(
-                header if column < file.width else "tag".join(_around(file, header, column))
-            )
+            *title, header = file.lines[: file.skipped]
+            name = (data.layout or {}).get("tag_name", "tag")
+            lines += [
+                *title,
+                header if column < file.width else name.join(_around(file, header, column)),
+            ]
         for line in file.lines[file.skipped :]:
             lines.append(next(tags).join(around[line]) if line in around else line)
     files.write_text(path, "\n".join([*lines, ""]))
@@ -161,39 +173,30 @@ def _around(file: File, line: str, column: int) -> tuple[str, str]:
     return line.rstrip(" \t") + (" " if len(cells) > 1 and "\t" not in line else "\t"), ""
 
 
-def _column(file: File, name: str, given: Any, width: int) -> int:
-    word = str(given).lower()
-    if file.universal and word in _FIELDS:
-        return _FIELDS.index(word)
-    if word.isdecimal() and 1 <= int(word) <= width:
-        return int(word) - 1
-    names = f", or one of {', '.join(_FIELDS[1:])}" if file.universal else ""
-    raise CompositionError(
-        f"{name} names {given!r}, but give a column of {file.path} from 1 to {width}{names}"
+def _names(line: str, cell: re.Pattern[str]) -> list[str]:
+    return [words.tidy(name).lower() for name in cell.findall(line[:2000])]
+
+
+def _is_header(line: str, known: Sequence[str] | None) -> bool:
+    names = _names(line, _TABBED if "\t" in line else _SPACED)
+    if known and len(known) > 1 and {name.lower() for name in known} <= set(names):
+        return True
+    has_word = any(map(WORD_NAME.fullmatch, names))
+    return has_word and (
+        any(map(TAG_NAME.fullmatch, names)) or bool(known and names == [known[0].lower()])
     )
 
 
-def _plain_features(file: File, tag: int) -> list[int]:
-    """List the columns before the tags, less a count of the tokens and any copy of the tags."""
-    rows = file.cells.values()
-    counted = tag > 1 and all(
-        file.cells[line][0] == str(place)
-        for sentence in file.sentences()
-        for place, line in enumerate(sentence, 1)
-    )
-    features = list(range(counted, tag))
-    for column in features[1:] if tag < file.width else ():
-        if all(cells[column] == cells[tag] for cells in rows):
-            message = f"column {column + 1} of {file.path} repeats the tags, so it is not used"
-            warnings.warn(message, stacklevel=2)
-            features.remove(column)
-    return features
-
-
-def _places(file: File, layout: dict[str, Any], answers: bool) -> tuple[int, list[int]]:
+def places(file: File, layout: dict[str, Any], answers: bool) -> tuple[int, list[int]]:
     """Return the columns of a file's tags and features, if it is laid out as in training."""
     tag, features, most = layout["tag"], layout["features"], layout["width"]
-    if layout["universal"] and not file.universal and features == [_FIELDS.index("form")]:
+    if (own := file.names) and (names := layout.get("names")):
+        wanted = [names[place].lower() for place in (*features, tag)]
+        if missing := [name for name in wanted[: None if answers else -1] if name not in own]:
+            raise InputError(f"{file.path} lacks the column {missing[0]!r}, which training had")
+        *features, tag = (own.index(name) if name in own else len(own) for name in wanted)
+        return tag, features
+    if layout["universal"] and not file.universal and features == [FIELDS.index("form")]:
         tag, features, most = 1, [0], 2
     elif layout["universal"] != file.universal:
         kinds = ("plain CoNLL", "CoNLL-U")

@@ -9,6 +9,7 @@ to it, so the links also hold each tag's bias.
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from margem import (
     setting,
     sparse,
 )
+from margem_labels.columns.batches import mapped
 from margem_labels.sequence import names, rows
 from margem_labels.sequence.numbering import Numbering
 from margem_labels.sequence.rows import Rows
@@ -62,17 +64,14 @@ class ChainFeatures(FeatureMap):
     """The templates in full, the columns of a token, and the values of each view."""
 
     def fit(self, task: Any, inputs: Sequence[Sentence], outputs: Sequence[Any]) -> list[Rows]:
-        self.form, self.width, self.channels = task.form, task.width, len(task.classes_)
-        if self.form != "words" and self.templates != "built-in":
-            raise CompositionError(f"templates need sentences that are each {FORMS['words']}")
-        encoded = self.encode(inputs) if self.form == "numbers" else self._learn(inputs, task.width)
-        self.size = self.width * self.channels + (self.channels + 1) ** 2
-        what = f"weights for {self.width:,} features and {self.channels:,} tags"
-        limits.check(
-            self.size, limits.MODEL_BYTES // 8, what, "Check the tags, or raise min_count."
-        )
-        self.squares, self.capped_squares = rows.mean_squares(encoded[:: len(encoded) // 64 + 1])
-        return rows.without_zeros(encoded)
+        encoded = rows.without_zeros(self._lay_out(task, [inputs]))
+        self.squares, self.capped_squares = rows.mean_squares([encoded])
+        return encoded
+
+    def fit_batches(self, task: Any, batches: Iterable[tuple[Any, Any]]) -> None:
+        inputs = mapped(itemgetter(0), batches)
+        self._lay_out(task, inputs)
+        self.squares, self.capped_squares = rows.mean_squares(map(self.encode, inputs))
 
     def encode(self, inputs: Sequence[Sentence]) -> list[Rows]:
         if self.form == "numbers":
@@ -164,24 +163,48 @@ class ChainFeatures(FeatureMap):
         if self.form == "words":
             _ = self._templates
 
-    def _learn(self, inputs: Sequence[Sentence], n_columns: int) -> list[Rows]:
-        """Number the features of the training sentences, and keep those seen often enough."""
-        numbering = Numbering(np.empty(0, np.int64))
-        if self.form == "names":
-            found, new = names.extract(inputs, numbering, grow=True)
+    def _lay_out(self, task: Any, batches: Iterable[Sequence[Sentence]]) -> list[Rows]:
+        """Settle the features and the number of weights, and return one batch encoded."""
+        self.form, self.width, self.channels = task.form, task.width, len(task.classes_)
+        if self.form != "words" and self.templates != "built-in":
+            raise CompositionError(f"templates need sentences that are each {FORMS['words']}")
+        if self.form == "numbers":
+            encoded = self.encode(next(iter(batches)))
         else:
-            tokens, places = distinct_tokens(inputs, n_columns)
-            self._templates = Templates(self.templates, n_columns, tokens=tokens)
+            encoded = self._number_features(batches, task.width)
+        self.size = self.width * self.channels + (self.channels + 1) ** 2
+        what = f"weights for {self.width:,} features and {self.channels:,} tags"
+        limits.check(
+            self.size, limits.MODEL_BYTES // 8, what, "Check the tags, or raise min_count."
+        )
+        return encoded
+
+    def _number_features(self, batches: Iterable[Sequence[Sentence]], columns: int) -> list[Rows]:
+        """Number the features that are seen often enough, and return the last batch's rows."""
+        numbering, counts, seen = Numbering(np.empty(0, np.int64)), np.zeros(0, int), list[str]()
+        parsed: Iterable[Any] = ((inputs, None) for inputs in batches)
+        if self.form == "words":
+            parsed = mapped(lambda inputs: (inputs, distinct_tokens(inputs, columns)), batches)
+            distinct = (tokens for _, (tokens, _) in parsed)
+            self._templates = Templates(self.templates, columns, batches=distinct)
             self.grammar = self._templates.saved()
-            found = self._templates.extract(inputs, tokens, places, numbering.add)
+        for inputs, tokens in parsed:
+            if tokens:
+                found = self._templates.extract(inputs, *tokens, numbering.add)
+            else:
+                found, new = names.extract(inputs, numbering, grow=True)
+                seen += new
+            if self.min_count > 1:
+                earlier, counts = counts, np.bincount(found.columns, minlength=numbering.count)
+                counts[: len(earlier)] += earlier
         kept = np.ones(numbering.count, bool)
         if self.min_count > 1:
-            kept = np.bincount(found.columns) >= self.min_count
+            kept = counts >= self.min_count
             numbers = np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1)
             found = found.keeping(numbers[found.columns])
         self.keys, self.width = numbering.keys[kept], int(kept.sum())
         if self.form == "names":
-            self.text = np.frombuffer("\0".join([*compress(new, kept), ""]).encode(), np.uint8)
+            self.text = np.frombuffer("\0".join([*compress(seen, kept), ""]).encode(), np.uint8)
         return found.split(lengths_of(inputs))
 
     @cached_property

@@ -1,12 +1,14 @@
 """The feature rows of a sentence's tokens, and the two products that a chain takes of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from margem import Floats, Ints, Matrix, Sparse, compiled, prefetch
 from margem_labels.sequence.lanes import WIDTH, add, load, spread, store, times
+
+_BINS = 2**15
 
 ONES = np.ones(1)
 """Stands for the values where all are 1."""
@@ -96,16 +98,35 @@ def batch(sentences: Sequence[Rows]) -> tuple[Rows, Ints]:
     return of_matrices([table], table.shape[1])[0]._replace(starts=joined), bounds
 
 
-def mean_squares(sentences: list[Rows]) -> tuple[float, float]:
+def mean_squares(batches: Iterable[list[Rows]]) -> tuple[float, float]:
     """Return the mean squared length of a row, with values cut to the median size, and to 1.
 
     The median is taken as at least 1. Without a cut, one large column would hide all the others.
+    Squares are counted in bins by their leading bits, so that no order of the sentences matters.
     """
-    squares = np.concatenate([x.entries()[0] for x in sentences]) ** 2
-    median = np.median(squares[squares > 0]) if squares.any() else 0.0
-    tokens = max(1, sum(len(x.starts) - 1 for x in sentences))
-    usual, capped = (np.minimum(squares, cap).sum() / tokens for cap in (max(median, 1.0), 1.0))
+    tokens, (counts, sums) = 0, np.zeros((2, _BINS))
+    for sentences in batches:
+        tokens += sum(len(x.starts) - 1 for x in sentences)
+        for values, repeats in _runs_of_values(sentences):
+            squares = np.square(values[values != 0])
+            bins = squares.view(np.int64) >> 48
+            counts += repeats * np.bincount(bins, None, _BINS)
+            sums += repeats * np.bincount(bins, squares, _BINS)
+    middle = counts.cumsum().searchsorted(counts.sum() / 2)
+    caps = max(sums[middle] / max(counts[middle], 1), 1.0), 1.0
+    usual, capped = (np.minimum(sums, cap * counts).sum() / max(tokens, 1) for cap in caps)
     return float(usual), float(capped)
+
+
+def _runs_of_values(sentences: list[Rows]) -> Iterator[tuple[Floats, int]]:
+    """Yield the values of a batch in runs, with the number of times that each run occurs."""
+    if sentences[0].full:
+        for at in range(0, len(sentences), 256):
+            yield np.concatenate([x.values for x in sentences[at : at + 256]]), 1
+    elif len(values := sentences[0].values) == 1:
+        yield values, int(sentences[-1].starts[-1])
+    else:
+        yield values[: sentences[-1].starts[-1]], 1
 
 
 @compiled(borrows=True)

@@ -31,11 +31,17 @@ class Sentence(NamedTuple):
     """For each link, 0 if it is allowed and -inf if not."""
 
 
+class NamedSentences(list[Any]):
+    """Sentences from a file whose header names the columns of their tokens."""
+
+    names: list[str]
+
+
 def listed(sentences: Any, name: str) -> list[Any]:
     """Return the sentences of X or y, refusing a flat list of tokens or tags."""
     if isinstance(sentences, str) or not hasattr(sentences, "__iter__"):
         raise InputError(f"{name} must be a list of sentences, not {sentences!r:.40}")
-    found = list(sentences)
+    found = sentences if isinstance(sentences, list) else list(sentences)
     flat = str | bytes | Mapping | Set
     if wrong := {k for k in set(map(type, found)) if issubclass(k, flat) or not _sized(k)}:
         number = next(n for n, sentence in enumerate(found) if type(sentence) in wrong)

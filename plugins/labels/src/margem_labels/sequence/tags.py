@@ -1,6 +1,7 @@
 """The tags that users give, as numbers, and the transitions between them that are forbidden."""
 
-from collections import defaultdict
+import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
@@ -9,7 +10,10 @@ import numpy as np
 
 from margem import CompositionError, InputError, Ints
 from margem_labels.columns import labelling
+from margem_labels.sequence import chunks
 from margem_labels.sequence.sentence import listed
+
+log = logging.getLogger("margem")
 
 
 class Tags(NamedTuple):
@@ -17,10 +21,40 @@ class Tags(NamedTuple):
 
     found: list[Any]
     places: Ints
+    lengths: Ints
 
     def numbered(self, classes: np.ndarray) -> Ints:
         """Return each tag's place in `classes`, or -1."""
         return labelling.numbered(np.fromiter(self.found, object), classes)[self.places]
+
+    def link_counts(self) -> Counter[tuple[Any, Any]]:
+        """Count each pair of neighbouring tags, with None for a sentence's edge."""
+        names = [*self.found, None]
+        earlier, later = links(self.places, self.lengths, len(self.found))
+        codes, totals = np.unique(earlier * len(names) + later, return_counts=True)
+        pairs = ((names[code // len(names)], names[code % len(names)]) for code in codes.tolist())
+        return Counter(dict(zip(pairs, totals.tolist(), strict=True)))
+
+    def mended(self, classes: np.ndarray, rules: Sequence[str], quiet: bool = False) -> Tags:
+        """Return the tags with each chunk written as the rules ask. All must be in `classes`."""
+        flat, edge = self.numbered(classes), len(classes)
+        earlier, later = links(flat, self.lengths, edge)
+        neighbours = earlier[later != edge], flat, later[earlier != edge]
+        if not (changes := chunks.mended(classes.tolist(), rules, *neighbours)):
+            return self
+        found, places = list(dict.fromkeys([*self.found, *changes.values()])), self.places.copy()
+        places[list(changes)] = list(map(found.index, changes.values()))
+        if not quiet:
+            place, tag = next(iter(changes.items()))
+            log.warning(
+                "%d ill-formed chunk tags were mended, such as %s to %s in sentence %d",
+                *(len(changes), self.found[self.places[place]], tag, self.sentence_of(place)),
+            )
+        return Tags(found, places, self.lengths)
+
+    def sentence_of(self, place: int) -> int:
+        """Return the number, from 1, of the sentence that holds a token."""
+        return int(self.lengths.cumsum().searchsorted(place, "right")) + 1
 
 
 def flattened(y: Any, lengths: Sequence[int]) -> Tags:
@@ -40,7 +74,7 @@ def flattened(y: Any, lengths: Sequence[int]) -> Tags:
         flat = np.fromiter(map(places.__getitem__, chain.from_iterable(plain)), np.int64)
     except TypeError as error:
         raise InputError(f"each token needs a single tag, such as a name ({error})") from error
-    return Tags(list(places), flat)
+    return Tags(list(places), flat, np.array(lengths, np.int64))
 
 
 def declared(tags: Any, found: list[Any]) -> Iterable[Any]:
@@ -56,6 +90,30 @@ def declared(tags: Any, found: list[Any]) -> Iterable[Any]:
 def classes_of(*groups: Iterable[Any]) -> np.ndarray:
     """Return the distinct tags of all groups, in order."""
     return labelling.distinct(labelling.as_labels(list(chain(*groups))))
+
+
+def learn(
+    batches: Iterable[Tags], extra: Iterable[Any], chunk_rules: bool
+) -> tuple[np.ndarray, list[str]]:
+    """Return the tags of all batches and of the `extra` lists, and the chunk rules to enforce."""
+    found, counts = list[Any](), Counter[tuple[Any, Any]]()
+    for batch in batches:
+        found = list(dict.fromkeys([*found, *batch.found]))
+        counts.update(batch.link_counts() if chunk_rules else {})
+    if not found:
+        raise InputError("the training data has no tokens; give at least one tagged sentence")
+    classes = classes_of(found, *(declared(group, found) for group in extra))
+    if not (chunk_rules and (scheme := chunks.scheme_of(classes.tolist()))):
+        return classes, []
+    places = {tag: place for place, tag in enumerate([*classes.tolist(), None])}
+    table = np.zeros((len(places), len(places)), np.int64)
+    for (earlier, later), total in counts.items():
+        table[places[earlier], places[later]] = total
+    rules = chunks.rules_followed(scheme, table)
+    if any(table[scheme.rules()[name]].any() for name in rules):
+        more = [batch.mended(classes, rules, quiet=True).found for batch in batches]
+        classes = classes_of(classes.tolist(), *more)
+    return classes, rules
 
 
 def links(tags: Ints, lengths: Ints, edge: int) -> tuple[Ints, Ints]:

@@ -1,6 +1,6 @@
 """The sequence task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,18 @@ from margem import (
     Ints,
     Model,
     Sparse,
+    Stored,
     Task,
     learned,
     setting,
     sparse,
 )
-from margem_labels.sequence import chunks, conll, report, sentence
+from margem_labels.columns import coding
+from margem_labels.columns.batches import Lazy, mapped
+from margem_labels.columns.coding import Coding
+from margem_labels.sequence import chunks, conll, conll_layout, report, sentence, tags, token_frames
 from margem_labels.sequence.sentence import Sentence, lengths_of, list_all_parts, list_parts
-from margem_labels.sequence.tags import Tags, classes_of, declared, flattened, links, marked
+from margem_labels.sequence.tags import Tags, flattened
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
@@ -49,21 +53,40 @@ class Tagging(Task):
         None, "Pairs of tags that may not follow each other; None is a sentence's start or end."
     )
     chunk_rules: bool = setting(
-        True, "With tags such as B-NP, forbid ill-formed chunks if the training data has none."
+        True,
+        "With tags such as B-NP, forbid ill-formed chunks if most in training are well formed.",
     )
     label: Any = setting(
-        None, "The tags' column in files, from 1 or by CoNLL-U name; the last, or upos, if None."
+        None, "The tags' column in files, from 1 or by name; the last, or upos, if None."
     )
     columns: Any = setting(
         None, "The features' columns, the word's first; those before the tags, or form, if None."
     )
+    ignore_case: bool | None = setting(
+        None,
+        "Whether tags in files that differ only in case are the same. If None, training asks "
+        "where it meets two.",
+        kind=bool,
+    )
 
     classes_: np.ndarray = learned()
+    rules: Sequence[str] = learned(())
+    """The rules of chunking that are enforced, and that training tags are mended to follow."""
     banned: np.ndarray = learned()
     """The table of links, true where one is forbidden."""
     form: str = learned()
     width: int = learned(0)
     """The columns of a token, where its form has any."""
+    names: list[str] | None = learned()
+    """The names of a token's columns, if the training data had any."""
+    coding: Coding | None = learned()
+    """The categories of data frames that hold numbers too."""
+
+    revision = 2
+
+    @classmethod
+    def upgrade(cls, stored: Stored) -> None:
+        stored.settings["ignore_case"] = False
 
     @cached_property
     def barriers(self) -> Floats:
@@ -73,48 +96,59 @@ class Tagging(Task):
         square = self.banned.shape == (len(self.classes_) + 1,) * 2 and len(self.classes_)
         if not (square and self.form in sentence.FORMS and type(self.width) is int):
             raise ValueError("the tags do not fit their transitions")
+        if self.names and coding.coded_width(self.coding, len(self.names)) != self.width:
+            raise ValueError("the names do not fit the columns")
 
     # Examples
 
     def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[list[Sentence], list[Ints]]:
         sentences = sentence.listed(X, "X")
-        lengths = np.array(list(map(sentence.length_of, sentences)), np.int64)
-        given = flattened(y, lengths.tolist())
-        if not given.found:
-            raise InputError("the training data has no tokens; give at least one tagged sentence")
-        more = (declared(group, given.found) for group in (self.tags, classes))
-        self.classes_ = classes_of(given.found, *more)
-        self.form, self.width = sentence.form_of(sentences)
-        self.banned = marked(self.forbidden or (), self.classes_)
-        if self.chunk_rules and (scheme := chunks.scheme_of(self.classes_.tolist())):
-            used = np.zeros_like(self.banned)
-            used[links(given.numbered(self.classes_), lengths, len(self.classes_))] = True
-            self.banned |= chunks.ruled_out(scheme, used)
-        return self.inputs(sentences), self._outputs(given, lengths)
+        given = _tags_of(Data(sentences, y))
+        self._learn(sentences, [given], classes)
+        return self.inputs(sentences), self._outputs(given)
+
+    def fit_batches(self, batches: Iterable[Data], classes: Any = None) -> None:
+        self._learn(next(iter(batches)).X, mapped(_tags_of, batches), classes)
+
+    def _learn(self, sentences: list[Any], given: Iterable[Tags], classes: Any) -> None:
+        """Learn the tags from all batches, and the form of a token from some sentences."""
+        self.classes_, self.rules = tags.learn(given, (self.tags, classes), self.chunk_rules)
+        self.banned = tags.marked(self.forbidden or (), self.classes_)
+        if self.rules and (scheme := chunks.scheme_of(self.classes_.tolist())):
+            self.banned |= np.any([scheme.rules()[name] for name in self.rules], axis=0)
+        self.form, self.width, self.names, self.coding = token_frames.learn(sentences)
 
     def inputs(self, X: Any) -> list[Sentence]:
-        form, width, barriers = self.form, self.width, self.barriers
+        form, width, barriers, sentences = (
+            self.form,
+            self.width,
+            self.barriers,
+            sentence.listed(X, "X"),
+        )
+        if form != "names":
+            sentences = token_frames.by_name(sentences, form, width, self.names, self.coding)
         found = []
-        for number, given in enumerate(sentence.listed(X, "X")):
+        for number, given in enumerate(sentences):
             tokens = sentence.checked(given, number, form, width)
             found.append(Sentence(tokens, sentence.length_of(tokens), barriers))
         return found
 
     def outputs(self, inputs: Sequence[Sentence], y: Any) -> list[Ints]:
-        lengths = lengths_of(inputs)
-        return self._outputs(flattened(y, lengths.tolist()), lengths)
+        return self._outputs(flattened(y, lengths_of(inputs).tolist()))
 
-    def _outputs(self, given: Tags, lengths: Ints) -> list[Ints]:
+    def _outputs(self, given: Tags, mend: bool = True) -> list[Ints]:
         """Number the tags, refusing those that the oracle could never return."""
-        flat, ends, names = given.numbered(self.classes_), lengths.cumsum(), self.part_labels()
+        flat, lengths, names = given.numbered(self.classes_), given.lengths, self.part_labels()
         if (flat < 0).any():
-            place = flat.argmin()
+            place = int(flat.argmin())
             raise InputError(
-                f"sentence {ends.searchsorted(place, 'right') + 1} has the new tag "
+                f"sentence {given.sentence_of(place)} has the new tag "
                 f"{given.found[given.places[place]]!r}; declare every tag in tags or classes"
             )
-        earlier, later = links(flat, lengths, len(names))
+        ends, (earlier, later) = lengths.cumsum(), tags.links(flat, lengths, len(names))
         if (broken := self.banned[earlier, later]).any():
+            if mend and self.rules:
+                return self._outputs(given.mended(self.classes_, self.rules), mend=False)
             place = broken.argmax()
             number = np.flatnonzero(lengths)[(later[:place] == len(names)).sum()]
             first, second = [*names, "(start)"][earlier[place]], [*names, "(end)"][later[place]]
@@ -188,12 +222,24 @@ class Tagging(Task):
                 f"this model takes each sentence as {sentence.FORMS[self.form]}, "
                 "which a CoNLL file does not hold; pass X in Python"
             )
-        parsed = [conll.parse(path) for path in paths]
-        layout = layout or conll.choose(parsed[0], self.label, self.columns, self.width or None)
-        return conll.read(parsed, layout, answers)
+        parsed = [conll.parse(path, self.names) for path in paths]
+        layout = layout or self._layout_of(parsed)
+        known = layout.get("tags", []) if self.classes_ is None else self.classes_.tolist()
+        return conll.read(parsed, layout, answers, known, self.ignore_case)
+
+    def plan_layout(self, groups: Sequence[Sequence[Path]]) -> dict[str, Any]:
+        return self._layout_of(Lazy(conll.parse, [path for group in groups for path in group]))
+
+    def _layout_of(self, parsed: Iterable[conll.File]) -> dict[str, Any]:
+        known = self.width, self.names
+        return conll_layout.plan(parsed, self.label, self.columns, *known, self.ignore_case)
 
     def write(self, path: Path, data: Data, predictions: Any) -> None:
         conll.write(path, data, predictions)
+
+
+def _tags_of(data: Data) -> Tags:
+    return flattened(data.y, list(map(sentence.length_of, data.X)))
 
 
 def _some_tokens(inputs: Sequence[Sentence]) -> Ints:

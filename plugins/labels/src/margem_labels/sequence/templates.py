@@ -8,7 +8,7 @@ one number, so no text is built for any token and a key can be read back as a na
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, chain, count, repeat
 from typing import Any
 
@@ -42,14 +42,14 @@ def built_in(width: int) -> str:
 
 
 class Templates:
-    """Parsed templates, with the `values` that their views take on the training `tokens`."""
+    """Parsed templates, with the `values` that their views take on `batches` of tokens."""
 
     def __init__(
         self,
         text: str,
         width: int,
         values: dict[str, list[str]] | None = None,
-        tokens: Sequence[Token] = (),
+        batches: Iterable[Sequence[Token]] = (),
     ) -> None:
         text = re.sub(r"\s*\+\s*", "+", text.replace("built-in", built_in(width)))
         self.names = list(dict.fromkeys(re.findall(r"[^\s,]+", text)))
@@ -57,9 +57,10 @@ class Templates:
         if not self.terms:
             raise CompositionError("templates is empty; give some, such as 'word[0] word[-1]'")
         self.views = list(dict.fromkeys(view for terms in self.terms for view, _ in terms))
-        self.values = values or {
-            view: list(dict.fromkeys(_seen(view, tokens))) for view in self.views
-        }
+        self.values = values or {view: [] for view in self.views}
+        for tokens in batches:
+            for view, known in self.values.items():
+                known[:] = dict.fromkeys(chain(known, _seen(view, tokens)))
         self._lay_out()
 
     def saved(self) -> dict[str, Any]:
