@@ -97,23 +97,39 @@ def _expand(terrain: Any, batch: Ints, count: int, lowered: Any) -> None:
             for move in range(moves):
                 rise = heights[uint64(cell + _offset(move, 0, stride))] - heights[uint64(cell)]
                 climbed = label + _climb(rise, lengths[row, move], slopes)
-                lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], climbed)
+                new = climbed + _step(origin, move, lengths[row, move])
+                lowered[uint64(place + move)] = _relax(origin, move, new)
             continue
-        for move in range(4):  # Fixed bounds let the compiler unroll each kind of move.
-            lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], label)
+        # Fixed bounds let the compiler unroll each kind of move. Pricing the straight and diagonal
+        # ones before any label is stored lets them share the costs that they load.
+        straight = _four_steps(origin, 0, lengths, row)
         if moves > 4:
-            for move in range(4, 8):
-                lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], label)
+            diagonal = _four_steps(origin, 4, lengths, row)
+            for move in range(4):
+                lowered[uint64(place + 4 + move)] = _relax(origin, 4 + move, label + diagonal[move])
+        for move in range(4):
+            lowered[uint64(place + move)] = _relax(origin, move, label + straight[move])
         if moves > 8:
             for move in range(8, 16):
-                lowered[uint64(place + move)] = _relax(origin, move, lengths[row, move], label)
+                new = label + _step(origin, move, lengths[row, move])
+                lowered[uint64(place + move)] = _relax(origin, move, new)
+
+
+@margem.compiled(inner=True, lean=True)
+def _four_steps(origin: Any, first: int, lengths: Floats, row: int) -> tuple[float, ...]:
+    return (
+        _step(origin, first, lengths[row, first]),
+        _step(origin, first + 1, lengths[row, first + 1]),
+        _step(origin, first + 2, lengths[row, first + 2]),
+        _step(origin, first + 3, lengths[row, first + 3]),
+    )
 
 
 @margem.compiled(inner=True)
-def _relax(origin: Any, move: int, length: float, label: float) -> bool:
+def _relax(origin: Any, move: int, new: float) -> bool:
     cells, cell, _, stride = origin
     place = uint64(2 * (cell + _offset(move, 0, stride)) + 1)
-    new, old = label + _step(origin, move, length), cells[place]
+    old = cells[place]
     cells[place] = new if new < old else old
     return new < old
 
