@@ -21,8 +21,11 @@ def read_legend(table: tables.Table, coloured: bool) -> dict[str, str]:
     label = table.need(*LABEL)
     aliases = ("colour", "color") * coloured + CODE
     codes = table.text(table.need(*(name for name in aliases if table.find(name) != label)))
+    labels = table.text(label, missing=True)
     names: dict[str, str] = {}
-    for row, (text, name) in enumerate(zip(codes, table.text(label), strict=True)):
+    for row, (text, name) in enumerate(zip(codes, labels, strict=True)):
+        if not name:  # Exported attribute tables list the unused codes too.
+            continue
         if not (code := re.fullmatch(r"(#[0-9a-f]{6})|\+?(-?[0-9]{1,18})([.,]0+)?", text.lower())):
             table.refuse(row, f"{text!r} is not a class; give a whole number or a colour, #rrggbb")
         if names.setdefault(key := code[1] or str(int(code[2])), name) != name:
