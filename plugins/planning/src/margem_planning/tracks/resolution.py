@@ -75,7 +75,7 @@ def for_planning(trips: Sequence[Trip], cell: int) -> list[Trip]:
 
 
 def on_map(trip: Trip, route: Ints) -> Ints:
-    return trip.answer(route)
+    return route
 
 
 def on_view(trip: Trip, route: Ints) -> Ints:
