@@ -1,15 +1,19 @@
 """Write docs/reference.md from the installed code. With --check, fail if it is out of date."""
 
 import inspect
+import itertools
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import margem
-from margem import hookspecs, limits, testing
+from margem import limits, testing
 from margem.cli import catalogue
+from margem.contracts import abilities
 from margem.contracts.capabilities import CAPABILITIES
-from margem.plugins.kinds import BASES
 from margem.kernelize.features import KernelForm
+from margem.plugins import hookspecs
+from margem.plugins.kinds import BASES
 from margem.training.options import ProblemOptions, RunOptions
 
 HEADINGS = {
@@ -46,28 +50,36 @@ def component(title, found):
         yield table(["Setting", "Default", "Takes", "Meaning"], rows)
 
 
-def contract(base):
-    methods = [
-        (name, method)
-        for name, method in vars(base).items()
-        if inspect.isfunction(method) and method.__doc__ and not name.startswith("_")
-    ]
+def arguments(method):
+    return [name for name in inspect.signature(method).parameters if name != "self"]
+
+
+def contract(base, prefix="margem."):
+    members = {name: getattr(base, name, None) for name in vars(base) if name[0] != "_"}
+    methods = [(name, at) for name, at in members.items() if inspect.isroutine(at) and at.__doc__]
     rows = [
         (
-            f"`{name}({', '.join(list(inspect.signature(method).parameters)[1:])})`",
+            f"`{name}({', '.join(arguments(method))})`",
             first_paragraph(method),
         )
         for name, method in methods
     ]
-    yield from (f"### margem.{base.__name__}", inspect.getdoc(base), table(["Method", "Job"], rows))
+    yield from (
+        f"### {prefix}{base.__name__}",
+        inspect.getdoc(base),
+        table(["Method", "Job"], rows),
+    )
 
 
 def grid(registry):
+    def asked(error):
+        return str(error).partition(" needs ")[2].partition(", which task")[0]
+
     def cell(task, learner):
         try:
             registry.compose(task, learner=learner)
         except margem.CompositionError as error:
-            needs = [name for name, text in CAPABILITIES.items() if f"needs {text}" in str(error)]
+            needs = [name for name, text in CAPABILITIES.items() if text in asked(error)]
             return f"needs {needs[0]}" if needs else "no"
         return "yes"
 
@@ -79,9 +91,12 @@ def grid(registry):
 
 
 def size_limits():
-    lines = inspect.getsource(limits).splitlines()
-    named = [(line.split()[0], lines[n + 1]) for n, line in enumerate(lines) if " = " in line]
-    return [(text.strip('"'), f"{getattr(limits, name):,}") for name, text in named]
+    """List the core's limits, and those that a plugin keeps in a module of the same name."""
+    sources = Path(__file__).parents[1].glob("plugins/*/src/*/limits.py")
+    for module in limits, *(import_module(f"{p.parent.name}.limits") for p in sorted(sources)):
+        for line, following in itertools.pairwise(inspect.getsource(module).splitlines()):
+            if " = " in line and following.startswith('"""'):
+                yield following.strip('"'), f"{getattr(module, line.split()[0]):,}"
 
 
 def sections():
@@ -111,8 +126,13 @@ def sections():
     yield "## Capabilities"
     yield table(["Name", "Means"], CAPABILITIES.items())
     yield "## Contracts"
-    for base in *BASES.values(), margem.Problem:
+    for base in *BASES.values(), margem.RowKernel, margem.Problem, margem.Decoder:
         yield from contract(base)
+    yield "## Optional methods"
+    yield "A component may define any of these. Composition checks their signatures."
+    for base, protocols in abilities.OPTIONAL.items():
+        for protocol in protocols:
+            yield from contract(protocol, f"{base.__name__}: ")
     yield "## Checks in margem.testing"
     yield table(["Check", "Passes if"], [(f"`{c.__name__}`", c.__doc__) for c in testing.CHECKS])
 

@@ -1,4 +1,6 @@
+import io
 import json
+import os
 
 import pytest
 
@@ -107,3 +109,20 @@ def test_a_figure_just_under_one_is_not_shown_as_one(capsys):
 def test_users_text_cannot_drive_the_terminal(capsys):
     show({"labels": [{"name": "\x1b[2Jred\n"}]})
     assert r"\x1b[2Jred\n" in capsys.readouterr().out
+
+
+def test_an_output_on_stdout_is_not_mixed_with_the_summary(cli, monkeypatch):
+    cli("train", "toy", "picks.csv", "-o", "m")
+    monkeypatch.setattr(toy.Pick, "write", lambda *_: print("rows"))
+    outcome = cli("predict", "m", "picks.csv", "-o", "/dev/stdout")
+    assert outcome.out == "rows\n"
+    assert "predictions" in outcome.err
+
+
+def test_notes_print_under_any_encoding_and_a_planned_end_is_no_failure(cli, monkeypatch):
+    noisy = margem.Data(*toy.examples(noise=1.0), notes={"label": "北京"})
+    monkeypatch.setattr(toy.Pick, "read", lambda *_: noisy)
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(raw := io.BytesIO(), "cp1252"))
+    assert cli("train", "toy", "picks.csv", "-o", "m", "--set", "max_passes=2").status == 0
+    assert raw.getvalue().startswith(rb"read:" + os.linesep.encode() + rb"  label  \u5317\u4eac")
+    assert b"converged" not in raw.getvalue()

@@ -1,6 +1,8 @@
 """Training and prediction on a real cluster of two processes, bound to the loopback address."""
 
 import os
+import pickle
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -91,3 +93,25 @@ def test_a_worker_killed_in_mid_fit_loses_nothing(client, tmp_path):
     remote = fitted(cluster=client, oracle=DiesOnce(marker=str(marker)), callback=arm)
     assert not marker.exists()
     assert (remote.coef_ == fitted().coef_).all()
+
+
+def test_a_model_fitted_on_a_cluster_can_be_pickled(client):
+    model = fitted(cluster=client)
+    assert pickle.loads(pickle.dumps(model)).predict(X) == model.predict(X)
+
+
+def test_losing_every_worker_keeps_the_model(client):
+    """This comes last, since it leaves the cluster empty."""
+
+    def retire(report):
+        if report.passes == 2:
+            client.cluster.scale(0)
+            while client.nthreads():
+                time.sleep(0.05)
+
+    expected = REGISTRY.compose("toy", max_passes=2).fit(X, y).coef_
+    model = REGISTRY.compose("toy", cluster=client, callback=retire)
+    with mock.patch("margem.parallel.cluster._WAIT_SECONDS", 0), pytest.raises(margem.WorkersLost):
+        model.fit(X, y)
+    assert (model.coef_ == expected).all()
+    assert "time limit" in model.set_params(time_limit=0.2).fit(X, y).report_.reason

@@ -1,6 +1,7 @@
 import errno
 import gzip
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -83,3 +84,19 @@ def test_any_bytes_are_read_or_refused(tmp_path_factory, content, name):
     except InputError:
         return
     assert "\r" not in text
+
+
+@pytest.mark.skipif(not Path("/dev/fd").exists(), reason="needs /dev/fd")
+def test_a_redirected_stream_keeps_what_it_held(tmp_path):
+    (path := tmp_path / "all.csv").write_text("earlier\n")
+    with open(path, "a") as stream:
+        files.write_text(f"/dev/fd/{stream.fileno()}", "later\n")
+    assert path.read_text() == "earlier\nlater\n"
+
+
+def test_removing_a_file_spares_one_whose_name_ends_alike(tmp_path):
+    first, second = (tmp_path / f"{fold}{'x' * 60}" for fold in "12")
+    with files.replacing(first) as temporary:
+        temporary.write_text("kept")
+        files.remove(second)
+    assert first.read_text() == "kept"

@@ -50,7 +50,9 @@ def test_a_loaded_model_takes_another_learner(saved):
 
 
 def test_a_file_cannot_choose_a_cluster_or_a_checkpoint(saved, monkeypatch):
-    monkeypatch.setattr("margem.parallel.cluster.Cluster", lambda address: pytest.fail("it connected"))
+    monkeypatch.setattr(
+        "margem.parallel.cluster.Cluster", lambda address: pytest.fail("it connected")
+    )
     with archive.reading(saved, "model") as content:
         content["components"]["run"]["settings"] |= {"cluster": "elsewhere", "checkpoint": "notes"}
     archive.write(changed := saved.with_name("changed.margem"), "model", content)

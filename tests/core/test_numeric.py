@@ -13,7 +13,8 @@ def test_every_permutation_is_equally_likely():
     for _ in range(12_000):
         seed = margem.shuffle(order := np.arange(4), seed)
         counts[tuple(order)] += 1
-    assert len(counts) == 24 and chisquare(list(counts.values())).pvalue > 1e-3
+    assert len(counts) == 24
+    assert chisquare(list(counts.values())).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("random", [None, np.random.default_rng(0)])
@@ -21,7 +22,8 @@ def test_the_cholesky_factor_finds_the_rank(random):
     rows = np.random.default_rng(1).normal(size=(30, 5))
     gram = rows @ rows.T
     factor, pivots, _ = margem.pivoted_cholesky(gram.diagonal(), gram.__getitem__, 20, 1e-9, random)
-    assert len(pivots) == 5 and factor @ factor.T == pytest.approx(gram)
+    assert len(pivots) == 5
+    assert factor @ factor.T == pytest.approx(gram)
     factor, _, residual = margem.pivoted_cholesky(gram.diagonal(), gram.__getitem__, 2, 0, random)
     assert residual == pytest.approx((gram - factor @ factor.T).diagonal())
 

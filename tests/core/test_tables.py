@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from margem import InputError, limits, tables
+from margem import InputError, files, limits, tables
 
 
 @pytest.fixture(scope="module")
@@ -179,3 +179,19 @@ def test_any_text_is_read_or_refused(read, text, header):
 def test_one_wide_row_is_blamed_in_a_table_without_a_header(read):
     with pytest.raises(InputError, match="line 13: the row has more cells"):
         read("1,2\n" * 12 + "1,5,2\n" + "3,4\n" * 5)
+
+
+def test_a_row_is_never_lost_as_a_comment(tmp_path):
+    path, names = tmp_path / "t.csv", ["a", "# 1", "% 2", "#"]
+    tables.write_table(path, {"route": names, "edge": [1, 2, 3, 4]})
+    assert tables.read_table(path).text("route").to_list() == names
+    path.write_text("route,edge\na,1\n# so far, so good\n## b,2\n")
+    assert len(tables.read_table(path)) == 1
+    path.write_text("route,edge\na,1\n# 1,2\n")
+    with pytest.raises(InputError, match="line 3: this could be a comment or a row"):
+        tables.read_table(path)
+
+
+def test_a_non_breaking_space_is_a_space(tmp_path):
+    files.write_text(path := tmp_path / "t.csv", "id,n\nMain St,1\n\xa0Main\xa0St\u202f,2\n")
+    assert tables.read_table(path).text("id").to_list() == ["Main St"] * 2

@@ -66,8 +66,8 @@ if TYPE_CHECKING:
     from margem.training.learner import Learner as Learner
     from margem.training.learner import Report as Report
     from margem.training.problem import Problem as Problem
-    from margem.training.problem import Rival as Rival
-    from margem.training.problem import Rivals as Rivals
+    from margem.training.rivals import Rival as Rival
+    from margem.training.rivals import Rivals as Rivals
 else:
     __all__, __getattr__, __dir__ = lazy_names(
         __name__,
@@ -100,6 +100,7 @@ else:
             "progress": "report_progress",
             "registry": "Registry",
             "training.learner": "Learner Report",
-            "training.problem": "Problem Rival Rivals",
+            "training.problem": "Problem",
+            "training.rivals": "Rival Rivals",
         },
     )

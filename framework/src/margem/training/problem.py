@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
@@ -15,40 +15,17 @@ from margem.arrays import Floats, Ints, Matrix, Sparse
 from margem.contracts.abilities import optional
 from margem.contracts.data import Example
 from margem.contracts.rows import RowKernel, Samples
-from margem.errors import CompositionError, OracleError, TimeIsUp
+from margem.errors import CompositionError, TimeIsUp
 from margem.inference.decoder import Decoder
 from margem.inference.training_outputs import TrainingOutputs
 from margem.numeric.constraints import Constraints
 from margem.parallel.threads import Executor, Threads
-from margem.training import runner_up as runners
+from margem.training import rivals
 from margem.training.options import ProblemOptions
+from margem.training.rivals import Rival, Rivals
 
 # A batch call is worth making on this many examples, and their scores should stay in the cache.
 _BATCH_SIZES, _CHUNK_SIZES = (192, 512), (1, 4096)
-
-
-class Rival(NamedTuple):
-    """A wrong output. The margin constraint is w·difference ≥ loss."""
-
-    output: Any
-    difference: Sparse
-    loss: float
-
-
-class Rivals(NamedTuple):
-    """The rivals of a batch, for the examples that have one. No index repeats in a row."""
-
-    examples: Ints
-    differences: sparse.Rows
-    losses: Floats
-
-    @classmethod
-    def of(cls, blocks: Iterable[tuple[Ints, sparse.Rows, Floats]]) -> Self:
-        """Put the rivals of several batches one after another."""
-        examples, differences, losses = zip(*blocks, strict=True)
-        return cls(
-            np.concatenate(examples), sparse.concatenate(differences), np.concatenate(losses)
-        )
 
 
 @attrs.define(eq=False, slots=False, kw_only=True, repr=False)
@@ -199,7 +176,7 @@ class Problem:
         example = self.examples[number]
         scores = self.features.scores(example.encoded, weights)
         if runner_up:
-            best, complete = runners.search(self, example, scores)
+            best, complete = rivals.runner_up(self, example, scores)
             (self.unresolved.discard if complete else self.unresolved.add)(number)
             return best and Rival(*best, 0.0)
         if (found := self.decoder.contrast(example, scores, loss)) is None:
@@ -216,8 +193,10 @@ class Problem:
     ) -> Rivals:
         """Do as `rival` for every example, or for those in `numbers`, on threads or a cluster."""
         if not runner_up:
-            return Rivals.of(self.map(_rivals, weights, loss, numbers=numbers))
-        blocks, unresolved = zip(*self.map(_runners_up, weights, numbers=numbers), strict=True)
+            return Rivals.of(self.map(rivals.most_violating, weights, loss, numbers=numbers))
+        blocks, unresolved = zip(
+            *self.map(rivals.runners_up, weights, numbers=numbers), strict=True
+        )
         if self.unresolved:
             self.unresolved.difference_update(range(len(self)) if numbers is None else numbers)
         self.unresolved.update(*unresolved)
@@ -231,7 +210,7 @@ class Problem:
         Each chunk is reduced where it runs, so little travels back from a cluster.
         """
         total, total_loss, count = np.zeros(self.size), 0.0, 0
-        for vector, chunk_loss, found in self.map(_summed, weights, loss, numbers=numbers):
+        for vector, chunk_loss, found in self.map(rivals.summed, weights, loss, numbers=numbers):
             sparse.add(total, *vector, 1.0)
             total_loss, count = total_loss + chunk_loss, count + found
         return total, total_loss, count
@@ -287,53 +266,3 @@ def _predict(problem: Problem, chunk: Ints, weights: Floats) -> Sequence[Any]:
         return decoder.best(problem.inputs, scores, chunk)
     pairs = zip(chunk.tolist(), scores, strict=True)
     return [decoder.sample(problem.inputs[n], row, problem.random(n, 0, 0)) for n, row in pairs]
-
-
-def _rivals(problem: Problem, chunk: Ints, weights: Floats, loss: bool) -> Rivals:
-    examples = list(map(problem.examples.__getitem__, chunk.tolist()))
-    found = problem.decoder.contrasts(examples, problem._scores(chunk, weights), loss)
-    wrong = [examples[place] for place in found.places.tolist()]
-    if wrong and problem.batched:
-        rows = problem.features.features_many([e.encoded for e in wrong], found.differences)
-        differences = sparse.compacted(*rows)
-    else:
-        parts = map(found.differences.row, range(len(wrong)))
-        differences = sparse.stack(
-            list(map(problem.difference, wrong, found.outputs, parts, strict=True))
-        )
-    rivals = Rivals(chunk[found.places], differences, found.losses)
-    if {"exact", "linear"} <= problem.capabilities:
-        _check_exact(rivals, weights)
-    return rivals
-
-
-def _runners_up(problem: Problem, chunk: Ints, weights: Floats) -> tuple[Rivals, list[int]]:
-    found, unresolved = {}, []
-    for number, scores in zip(chunk.tolist(), problem._scores(chunk, weights), strict=True):
-        best, complete = runners.search(problem, problem.examples[number], scores)
-        if best:
-            found[number] = best[1]
-        elif not complete:
-            unresolved.append(number)
-    differences = sparse.stack(list(found.values()))
-    return Rivals(np.array(list(found), np.int64), differences, np.zeros(len(found))), unresolved
-
-
-def _summed(
-    problem: Problem, chunk: Ints, weights: Floats, loss: bool
-) -> tuple[Sparse, float, int]:
-    examples, (starts, index, value), losses = _rivals(problem, chunk, weights, loss)
-    shares = problem.example_weights[examples]
-    total = sparse.merged(index, value * np.repeat(shares, np.diff(starts)))
-    return total, float(shares @ losses), len(examples)
-
-
-def _check_exact(rivals: Rivals, weights: Floats) -> None:
-    totals, sizes = sparse.dots(*rivals.differences, weights)
-    lead = totals - rivals.losses
-    if (wrong := np.flatnonzero(lead > 1e-4 * (1 + sizes))).size:
-        raise OracleError(
-            f"on example {rivals.examples[wrong[0]] + 1} the oracle's output is worse than the "
-            f"true one, by {lead[wrong[0]]:.3g}. Either the oracle is not exact, or the true "
-            "output is one that it cannot return."
-        )

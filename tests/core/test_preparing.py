@@ -1,0 +1,89 @@
+"""Tasks that split their examples and keep notes, shards, and upgrades of stored fields."""
+
+import logging
+
+import attrs
+import numpy as np
+import pytest
+
+import margem
+from margem import tables
+from margem.model import shards
+from tests.core import toy
+
+X, y = toy.examples(6, noise=2.0)
+
+
+class Splits(toy.Pick):
+    """Drops the first example, and uses the last twice."""
+
+    def prepare(self, data):
+        margem.report_progress("splitting", 1, 1)
+        origins = [*range(1, len(data.X)), len(data.X) - 1]
+        X, y = ([side[k] for k in origins] for side in (data.X, data.y))
+        notes = {"dropped": 1, "threads": margem.Threads().count}
+        return attrs.evolve(data, X=X, y=y, notes=notes), origins
+
+
+class Centred(toy.Columns):
+    mean: margem.Floats = margem.learned()
+
+    def fit(self, task, inputs, outputs):
+        self.mean = np.mean(inputs, axis=(0, 1))
+        return super().fit(task, inputs, outputs)
+
+
+def write_shards(folder):
+    paths = [folder / f"{number}.csv" for number in range(3)]
+    for number, path in enumerate(paths):
+        rows, chosen = np.concatenate(X[2 * number :][:2]), np.eye(4)[y[2 * number :][:2]].ravel()
+        tables.write_table(path, {"a": rows[:, 0], "b": rows[:, 1], "chosen": chosen})
+    return paths
+
+
+def test_weights_follow_the_examples_that_a_task_splits(caplog):
+    weights, kept, registry = np.arange(1.0, 7), [1, 2, 3, 4, 5, 5], toy.registry()
+    split = [X[k] for k in kept], [y[k] for k in kept], weights[kept]
+    plain = registry.compose("toy", max_passes=3).fit(*split)
+    with caplog.at_level(logging.DEBUG, "margem"):
+        model = registry.compose(Splits, max_passes=3, threads=5).fit(X, y, weights)
+    assert (model.coef_ == plain.coef_).all()
+    assert model.notes_ == {"dropped": 1, "threads": 5}
+    assert "splitting: 1 of 1" in caplog.text
+    assert model.score(X, y, weights) == plain.score(*split)
+    assert model.evaluate(X, y) == model.evaluate(model.prepare(X, y)) == plain.evaluate(*split[:2])
+    assert len(model.predict(X)) == 6
+
+
+def test_every_shard_settles_the_features(tmp_path, monkeypatch):
+    paths, model = write_shards(tmp_path), toy.registry().compose("toy", features=Centred)
+    mean = model.fit(margem.Shards(paths)).composition_.features.mean
+    assert mean == pytest.approx(np.mean(X, axis=(0, 1)))
+    monkeypatch.setattr(shards, "_SURVEY_BYTES", 10)
+    with pytest.raises(margem.InputError, match="survey=N"):
+        model.fit(margem.Shards(paths))
+    mean = model.fit(margem.Shards(paths, survey=1)).composition_.features.mean
+    assert mean == pytest.approx(np.mean(X[:2], axis=(0, 1)))
+
+
+def test_a_component_upgrades_its_stored_fields(tmp_path):
+    class Renamed(toy.Columns):
+        revision = 2
+        centre: margem.Floats = margem.learned()
+
+        @classmethod
+        def upgrade(cls, stored):
+            stored.learned["centre"] = stored.learned.pop("mean")
+
+    def registry(features):
+        hook = margem.hookimpl(lambda self: {"centred": features})
+        (found := toy.registry()).register(type("Maps", (), {"margem_feature_maps": hook})())
+        return found
+
+    old = registry(Centred).compose("toy", features="centred").fit(X, y)
+    old.save(path := tmp_path / "model")
+    for _ in range(2):
+        (new := margem.load(path, registry(Renamed))).save(path)
+        assert (new.composition_.features.centre == old.composition_.features.mean).all()
+    with pytest.raises(margem.ModelFileError, match="later version"):
+        margem.load(path, registry(Centred))
