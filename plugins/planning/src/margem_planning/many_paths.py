@@ -5,7 +5,7 @@ On a graph, a large job is done on a contraction hierarchy. `threads` defaults t
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, overload
 
 import numpy as np
@@ -14,13 +14,12 @@ import margem
 from margem import Floats, Ints, limits
 from margem_planning.maps.grid import numbers
 from margem_planning.oracles import AStar, Dijkstra, Planner
-from margem_planning.paths import Path, no_path, planner_named
+from margem_planning.paths import Path, as_path, no_path, planner_named
 from margem_planning.search import spaces
 from margem_planning.search.batches import PricedGraph
 from margem_planning.search.graph import Graph
 from margem_planning.search.prices import Prices
 from margem_planning.search.queries import Queries, offsets
-from margem_planning.search.ranking import Route
 from margem_planning.search.spaces import Given, GivenGraph, Space
 
 _FEW_STARTS = 100
@@ -33,8 +32,8 @@ class Paths(Sequence[Path]):
     A pair that has no route has the cost inf, and no nodes or edges.
     """
 
-    def __init__(self, space: Space, costs: Floats, route: Callable[[int], Route]) -> None:
-        self._space, self._route = space, route
+    def __init__(self, costs: Floats, path: Callable[[int], Path]) -> None:
+        self._path = path
         self.costs = costs
         """The cost of every path."""
 
@@ -52,11 +51,13 @@ class Paths(Sequence[Path]):
         chosen = range(len(self.costs))[index]
         if isinstance(chosen, range):
             return [self[number] for number in chosen]
-        nodes, links, cost = self._route(chosen)
-        return Path(self._space.show(nodes), cost, self._space.edges(links))
+        return self._path(chosen)
+
+    def __iter__(self) -> Iterator[Path]:
+        return map(self._path, range(len(self.costs)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return list, (self[:],)
+        return Paths, (self.costs, self[:].__getitem__)
 
 
 def shortest_paths(
@@ -120,10 +121,9 @@ class Router:
         given, space = self._given, self._job.space
         source = given.first_source + given.number(start, "the start")
         target = given.first_target + given.number(goal, "the goal")
-        nodes, links, cost = self._graph.path(source, target)
-        if cost == math.inf:
+        if (route := self._graph.path(source, target)).cost == math.inf:
             raise no_path(start, goal)
-        return Path(space.show(nodes), cost, space.edges(links))
+        return as_path(space, route)
 
     def paths(self, starts: Any, goals: Any) -> Paths:
         """Do as `shortest_paths` does."""
@@ -161,20 +161,21 @@ class _Job:
                 f"there are {len(sources)} starts but {len(targets)} goals; give one of each for "
                 "every route, or use cost_matrix for every start to every goal"
             )
-        graph, few = self.graph, min(_FEW_STARTS, len(sources) // 4)
+        space, graph, few = self.space, self.graph, min(_FEW_STARTS, len(sources) // 4)
         if graph is None or (not graph.prepared and len(np.unique(sources)) <= few):
             found = self.planner.between(
                 self.space, sources.tolist(), targets.tolist(), self.threads
             )
-            return Paths(self.space, np.array([route.cost for route in found]), found.__getitem__)
+            costs = np.array([route.cost for route in found])
+            return Paths(costs, lambda pair: as_path(space, found[pair]))
         answers, links = graph.solve(Queries.of_pairs(sources, targets), self.threads)
         firsts = offsets(answers.lengths)
 
-        def route(pair: int) -> Route:
+        def path(pair: int) -> Path:
             own = links[firsts.item(pair) : firsts.item(pair + 1)]
-            return graph.route(sources.item(pair), own, answers.costs.item(pair))
+            return as_path(space, graph.route(sources.item(pair), own, answers.costs.item(pair)))
 
-        return Paths(self.space, answers.costs.copy(), route)
+        return Paths(answers.costs.copy(), path)
 
     def matrix(self, starts: Any, goals: Any) -> Floats:
         sources, targets = self._ends(starts, goals)

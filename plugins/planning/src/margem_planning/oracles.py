@@ -146,6 +146,15 @@ class Dijkstra(Planner):
             return [route_on(turns, trips[0])]
         return routes_on(turns, TripEnds.of(trips), threads).split()
 
+    def best_all(
+        self, inputs: Sequence[Trip], scores: Iterable[Floats], threads: margem.Threads
+    ) -> list[Ints] | None:
+        """Take whole batches on networks, since their size decides the search. Decline grids."""
+        if not inputs or inputs[0].map.kind != "network":
+            return None
+        runs = _runs(inputs, scores)
+        return [route for trips, costs in runs for route in self.plan(trips, costs, threads)]
+
 
 class AStar(Dijkstra):
     """A* search: exact, and on a grid guided by the distance left at the lowest cost."""

@@ -24,6 +24,7 @@ from margem_planning.errors import CycleError, NoPathError
 from margem_planning.oracles import AStar, Planner
 from margem_planning.search import spaces
 from margem_planning.search.graph import Graph
+from margem_planning.search.ranking import Route
 from margem_planning.search.spaces import Given, GivenGraph, Space
 
 
@@ -87,7 +88,7 @@ def k_shortest_paths(
     space, source, target = _query(planner, given, start, goal, heuristic)
     if not (routes := planner.routes(space, source, target, int(k))):
         raise no_path(start, goal)
-    return [Path(space.show(nodes), cost, space.edges(links)) for nodes, links, cost in routes]
+    return [as_path(space, route) for route in routes]
 
 
 def cost_to_go(
@@ -137,6 +138,11 @@ def _named(name: str) -> Any:
         return pkgutil.resolve_name(own[name])()
     registry = margem.Registry.discover()
     return registry.get("oracle", name)() if name in registry.names("oracle") else None
+
+
+def as_path(space: Space, route: Route) -> Path:
+    """Put a route in the user's own terms."""
+    return Path(space.show(route.nodes), route.cost, space.edges(route.links))
 
 
 def no_path(start: Any, goal: Any) -> NoPathError:

@@ -23,12 +23,12 @@ from margem_planning.search.prices import Prices, fill_steps
 from margem_planning.search.queries import Answers, Queries, Workspace
 from margem_planning.search.ranking import NO_ROUTE, Route
 
-# Work is counted in links that Dijkstra's algorithm looks at, about 20 ns each.
+# Work is counted in links that Dijkstra's algorithm looks at, about 14 ns each.
 _LEAST_WORK = 3_000_000
 """A smaller job is over before the hierarchy's code has loaded."""
-_PREPARING, _CUSTOMIZING = 100, 3
+_PREPARING, _CUSTOMIZING = 150, 3
 """For each link of the graph."""
-_TRIANGLE, _ARC = 0.1, 0.05
+_TRIANGLE, _ARC = 0.5, 0.08
 """To relax a triangle while customizing, and to follow an arc in a query."""
 
 _SAMPLE = 16
@@ -84,7 +84,7 @@ class PricedGraph:
     @cached_property
     def metric(self) -> Metric | None:
         """The hierarchy with these costs."""
-        return self.hierarchy and self.hierarchy.customize(self.steps)
+        return None if self.hierarchy is None else self.hierarchy.customize(self.steps)
 
     def prepare(self) -> None:
         """Customize the hierarchy now and use it from here on, if the graph has one."""
@@ -161,7 +161,7 @@ class PricedGraph:
         return self.repays_hierarchy(size * answers.work[sample].mean(), size, repeats)
 
     def _search(self, on_hierarchy: bool) -> Callable[..., int]:
-        if on_hierarchy:
+        if on_hierarchy and self.metric is not None:
             return partial(climbing.search, self.metric)
         return partial(bidirectional.search, self.arrays, self.prices)
 

@@ -27,6 +27,7 @@ from margem_planning.search.queries import (
     Answers,
     Queries,
     Workspace,
+    int64,
 )
 
 _WORK_PER_CALL = 5_000_000
@@ -90,8 +91,8 @@ def _meet(
 ) -> int:
     """Search from both ends, record the least cost, and return a node on the best path."""
     labels, marks, reached = space.labels, space.marks, space.lists[_REACHED_ROW]
-    best, meeting, count, work = np.inf, np.int64(0), np.int64(0), 0
-    forward_size = backward_size = np.int64(0)
+    best, meeting, count, work = np.inf, int64(0), int64(0), 0
+    forward_size = backward_size = int64(0)
     forward_low = backward_low = np.inf
     for k in range(queries.starts[2 * query], queries.starts[2 * query + 2]):
         node, label = queries.nodes[k], queries.costs[k]
@@ -113,7 +114,7 @@ def _meet(
 
     while forward_low + backward_low < best:
         # Growing the smaller frontier ends a search soon if one end is on an island.
-        side = np.int64(forward_size > backward_size)
+        side = int64(forward_size > backward_size)
         size = backward_size if side else forward_size
         taken, limit = _take(space, side, size)
         tried = _follow(graph, prices, space, side, taken)
@@ -189,7 +190,7 @@ def _price(prices: Prices, space: Workspace, query: int, tried: int, count: int)
         reached[uint64(count)] = tos[k]
         count += flags[k]
     for k in range(known, count):
-        node = np.int64(reached[uint64(k)])
+        node = int64(reached[uint64(k)])
         prefetch(space.labels, 2 * node)
         prefetch(space.parents, 2 * node)
         space.prices[uint64(node)] = edge_price(prices, node, query)
@@ -203,7 +204,7 @@ def _relax(prices: Prices, space: Workspace, side: int, tried: int) -> bool:
     links, froms, tos, flags = steps[_LINKS], steps[_FROM], steps[_TO], steps[_FLAGS]
     sound, entered = True, froms if side else tos
     for k in range(tried):
-        step = link_price(prices, np.int64(links[k]), space.prices[uint64(entered[k])])
+        step = link_price(prices, int64(links[k]), space.prices[uint64(entered[k])])
         offers[k] = labels[uint64(froms[k]), own] + step
         sound &= step >= 0
     for k in range(tried):

@@ -15,6 +15,7 @@ from margem_planning.search.queries import (
     Answers,
     Queries,
     Workspace,
+    int64,
     offsets,
 )
 
@@ -67,23 +68,23 @@ def search(
 def _meet(metric: Metric, queries: Queries, query: int, space: Workspace, answers: Answers) -> int:
     """Visit the terminals' ancestors in rising order, and return the top of the best path."""
     labels, parents, waiting = space.labels, space.parents, space.lists[0]
-    best, meeting, size = np.inf, 0, np.int64(0)
+    best, meeting, size = np.inf, 0, int64(0)
     for k in range(queries.starts[2 * query], queries.starts[2 * query + 2]):
-        node = np.int64(metric.ranks[queries.nodes[k]])
+        node = int64(metric.ranks[queries.nodes[k]])
         side = FORWARD if k < queries.starts[2 * query + 1] else BACKWARD
         if queries.costs[k] < labels[node, side]:
             labels[node, side], parents[node, side] = queries.costs[k], -1 - k
             size = _insert(waiting, size, node)
     while size:
         size -= 1
-        node = np.int64(waiting[uint64(size)])
+        node = int64(waiting[uint64(size)])
         total = labels[uint64(node), FORWARD] + labels[uint64(node), BACKWARD]
         if total < best:
             best, meeting = total, node
         for side in range(2):
             _rise(metric, space, node, side, best)
         if metric.parents[uint64(node)] >= 0:
-            size = _insert(waiting, size, np.int64(metric.parents[uint64(node)]))
+            size = _insert(waiting, size, int64(metric.parents[uint64(node)]))
     answers.costs[query] = best
     return meeting
 
@@ -156,7 +157,7 @@ def _climb(
     for place in range(len(ends)):
         for k in range(len(row)):
             row[k] = np.inf
-        node = np.int64(metric.ranks[ends[place]])
+        node = int64(metric.ranks[ends[place]])
         space.labels[node, side] = 0.0
         while node >= 0:
             label, start, column = space.labels[node, side], starts[node], first[node]
@@ -167,6 +168,6 @@ def _climb(
                     new, old = label + costs[uint64(start + k)], row[uint64(column + k)]
                     row[uint64(column + k)] = new if new < old else old
             _rise(metric, space, node, side, np.inf)
-            node = np.int64(metric.parents[node])
+            node = int64(metric.parents[node])
         for k in range(len(row)):
             rows[place, uint64(order[k])] = row[k]

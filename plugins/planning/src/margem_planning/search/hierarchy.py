@@ -26,7 +26,8 @@ from margem_planning.search import dissection
 WIDEST_CUT = 400
 """A graph that needs wider cuts is not like a road network, and gets no hierarchy."""
 
-_MOST_ARCS = 40_000_000
+_MOST_ARCS = 20_000_000
+"""Nor does one whose hierarchy would need more than about 2 GB."""
 
 
 class Metric(NamedTuple):

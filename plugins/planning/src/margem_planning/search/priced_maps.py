@@ -104,7 +104,8 @@ class PricedNetwork:
         links, steps, prices = self.turns.links, self.turns.steps, self.turns.prices.edges
         departures, arrivals = self._usable(trip)
         if len(departures) == len(arrivals) == 1 and departures.keys() != arrivals.keys():
-            return self._graph(links, steps), *departures, *arrivals  # There is nothing to choose.
+            (source,), (target,) = departures, arrivals  # There is no end to choose.
+            return self._graph(links, steps), source, target
         source, target = links.size, links.size + 1
         refunds = {edge: (1 - share) * prices[edge] for edge, share in arrivals.items()}
         added = [(edge, target, max(refunds.values()) - own) for edge, own in refunds.items()]

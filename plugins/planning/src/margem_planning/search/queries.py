@@ -9,6 +9,9 @@ from margem import Floats, Ints
 
 FORWARD, BACKWARD = 0, 1
 
+int64: Any = np.int64
+"""Widens an argument in compiled code, so that the callee is compiled for one type only."""
+
 LINKS_PER_CALL = 2**16
 """A compiled search returns its paths once they have this many links."""
 

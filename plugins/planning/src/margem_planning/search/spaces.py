@@ -186,8 +186,8 @@ class GivenTurns(GivenEdges):
         lowest(self.values, signed, lambda row: f"edge {network.name(row)}")
         if (known := _through_turns.get(network)) is None:
             rows, nodes = np.arange(edges), np.arange(goals - edges)
-            tails = [network.turns.tails, edges + network.tails, rows, edges + nodes]
-            heads = [network.turns.heads, rows, goals + network.heads, goals + nodes]
+            tails: list[Any] = [network.turns.tails, edges + network.tails, rows, edges + nodes]
+            heads: list[Any] = [network.turns.heads, rows, goals + network.heads, goals + nodes]
             pairs = Links.of_pairs(np.concatenate(tails), np.concatenate(heads), goals + len(nodes))
             known = _through_turns[network] = (*pairs, np.append(network.heads, nodes))
         links, order, node_of = known

@@ -23,7 +23,7 @@ from margem_planning.maps.trip import Trip
 from margem_planning.search import bidirectional
 from margem_planning.search.batches import PricedGraph
 from margem_planning.search.prices import Prices, edge_price, link_price
-from margem_planning.search.queries import Answers, Queries, Workspace, offsets, spans
+from margem_planning.search.queries import Answers, Queries, Workspace, int64, offsets, spans
 
 
 class TripEnds(NamedTuple):
@@ -133,7 +133,7 @@ def _route(
     queries, origins, singles = _queries(entering, tails, turn_of, prices, starts, edges, fractions)
     lengths, work = np.empty(1, np.int64), np.empty(1, np.int64)
     answers = Answers(np.empty(1), lengths, np.empty((1, 2), np.int64), work)
-    bidirectional.search(graph, prices, Queries(*queries), np.int64(0), np.int64(1), space, answers)
+    bidirectional.search(graph, prices, Queries(*queries), int64(0), int64(1), space, answers)
     ends = TripEnds(starts, edges, fractions)
     return _routes(heads, ends, origins, singles, answers, space.links[: lengths[0]])[1]
 
@@ -172,7 +172,7 @@ def _queries(
         for k in range(starts[2 * trip + 1], starts[2 * trip + 2]):
             price = edge_price(prices, edges[k], trip)
             for link in range(entering[edges[k]], entering[edges[k] + 1]):
-                turn = np.int64(turn_of[link])
+                turn = int64(turn_of[link])
                 nodes[size], origins[size, 0], origins[size, 1] = tails[link], k, turn
                 costs[size] = link_price(prices, turn, price) - (1 - fractions[k]) * price
                 lowest = costs[size] if costs[size] < lowest else lowest
