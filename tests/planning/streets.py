@@ -45,7 +45,7 @@ class Town:
         )
 
     def drive(self, way, step=15, noise=3, seed=0):
-        """Return a fix every `step` metres, from 30 m after the first node to 30 m before the last."""
+        """Return a fix every `step` metres, leaving out the first and last 30 m."""
         corners = np.array([self.nodes[name] for name in way], float)
         along = np.append(0, np.hypot(*np.diff(corners, axis=0).T).cumsum())
         wanted = np.append(np.arange(30, along[-1] - 30, step), along[-1] - 30)

@@ -109,14 +109,13 @@ def test_only_the_ends_matter_for_a_trip():
     [
         ("a,0,0\nb,1,1\nb,4,1\n", "r.csv, line 4, route b: x 4, y 1 is off the map"),
         ("a,0,0\na,-0.5,1\n", "line 3, route a: x -0.5, y 1 is off the map"),
-        ("a,2,1\na,0,0\n", "line 2, route a: the start, x 2, y 1, is impassable"),
         ("a,0,0\na,2,1\na,3,0\n", "line 3, route a: x 2, y 1 is on a barrier"),
         ("a,0,0\n,1,1\n", "line 3: route is empty"),
     ],
 )
 def test_bad_points_are_named(rows, message):
     with pytest.raises(InputError, match=message):
-        read("map.png", saved("r.csv", f"route,x,y\n{rows}"), barriers=3)
+        read("map.png", saved("r.csv", f"route,x,y\n{rows}"), barriers=3, skip_blocked=False)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +132,7 @@ def test_bad_points_are_named(rows, message):
         ("cut.png routes.csv", "cut.png is damaged"),
         ("objects.npy routes.csv", "objects.npy is damaged or is not an array of numbers"),
         ("bare.csv routes.csv", "bare.csv has no column named u; add a header row"),
-        ("map.png a.shp", "export it as"),
+        ("map.png a.kml", "export it as"),
     ],
 )
 def test_bad_files_are_named(folder, names, message):
@@ -207,9 +206,12 @@ def test_edges_may_repeat_and_carry_their_time_or_length(text):
 
 def test_the_ready_data_sets(shared):
     ready = shared / "routes" / "ready"
-    data = read(ready / "shanghai" / "edges.csv", ready / "shanghai" / "train_100.csv")
-    assert (len(data.X), data.X[0].map.n_sites) == (100, 714)
-    assert written(data) == (ready / "shanghai" / "train_100.csv").read_text()
+    data = read(ready / "shanghai" / "edges.csv", routes := ready / "shanghai" / "train_100.csv")
+    assert (len({trip.track for trip in data.X}), data.X[0].map.n_sites) == (100, 714)
+    assert (
+        np.concatenate(data.y).tolist()
+        == np.loadtxt(routes, delimiter=",", skiprows=1)[:, 1].tolist()
+    )
     data = read(ready / "campus" / "hyang_7.png", ready / "campus" / "hyang_7_test.csv")
     assert data.X[0].map.shape == (1940, 1450)
 

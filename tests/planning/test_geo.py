@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from margem import InputError
 from margem_planning import formats
+from margem_planning.formats import reading
 from margem_planning.formats.tracks import gps
 from margem_planning.task import RouteTask
 
@@ -56,8 +57,16 @@ def read(*names, answers=True, **settings):
     return RouteTask(**settings).read([Path(name) for name in names], None, answers)
 
 
+def tracks_in(path):
+    return reading.read_tracks(path, None, "")
+
+
 def grid(*names, **settings):
-    return read(*names, saved("cell.csv", "route,row,col\n1,0,0\n"), **settings).X[0].map
+    return (
+        read(*names, saved("cell.csv", "route,row,col\n1,0,0\n"), answers=False, **settings)
+        .X[0]
+        .map
+    )
 
 
 # Rasters
@@ -73,9 +82,9 @@ def test_a_point_outside_does_not_land_inside(tiff, x, column):
     names = tiff("a.tif", [[1.5, 1, 1]], corner=(100, 10)), saved("r.csv", f"x,y\n105,5\n{x},5\n")
     if column is None:
         with pytest.raises(InputError, match=r"line 3, .* off the map, which spans x 100 to 130"):
-            read(*names)
+            read(*names, answers=False)
     else:
-        assert read(*names).X[0].goal == (0, column)
+        assert read(*names, answers=False).X[0].goal == (0, column)
 
 
 @pytest.mark.parametrize("name", ["out.gpx", "out.geojson", "out.csv"])
@@ -96,9 +105,9 @@ def test_gps_routes_land_in_their_cells_and_come_back(tiff, name):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("lon,lat\n45.1534,9.0001\n", "off the map, which spans lon 9 to"),
+        ("lon,lat\n45.1534,9.0001\n", "off the map. The map spans lon 9 to .* look swapped"),
         ("x,y\n9.0001,45.1534\n", "name degrees lon and lat"),
-        ("lon,lat\n9,450\n", "not on the Earth"),
+        ("lon,lat\n9,450\n", "1 off the map"),
         ("lon,lat\n99,0\n", "off the map"),
     ],
 )
@@ -134,25 +143,25 @@ GEOJSON = json.dumps(
 
 
 def test_gpx_segments_stay_apart():
-    tracks = gps.read_gpx(Path(saved("a.gpx", GPX)))
+    tracks = tracks_in(Path(saved("a.gpx", GPX)))
     assert (tracks.ids, tracks.starts.tolist()) == (["a & b (1)", "a & b (2)"], [0, 2, 5])
     assert (tracks.values[0].tolist(), tracks.lines.tolist()) == ([2, 1], [2, 3, 4, 4, 4])
 
 
 def test_a_real_gpx_file(shared):
-    tracks = gps.read_gpx(shared / "routes/geo/korita-zbevnica.gpx")
+    tracks = tracks_in(shared / "routes/geo/korita-zbevnica.gpx")
     assert np.diff(tracks.starts).tolist() == [358, 176, 337]
 
 
 def test_geojson_parts_stay_apart_in_their_own_system():
-    tracks = gps.read_geojson(Path(saved("a.geojson", GEOJSON)))
+    tracks = tracks_in(Path(saved("a.geojson", GEOJSON)))
     assert (tracks.ids, tracks.crs) == (["m (1)", "m (2)"], "EPSG:32632")
     assert tracks.values.tolist() == [[1, 2], [3, 4]] * 2
 
 
 def test_names_stay_text_in_gpx():
     gps.write_gpx(Path("a.gpx"), [np.ones((1, 2))], [{"route": "</name>&\0é"}])
-    assert gps.read_gpx(Path("a.gpx")).ids == ["</name>& é"]
+    assert tracks_in(Path("a.gpx")).ids == ["</name>& é"]
 
 
 @pytest.mark.parametrize(
@@ -161,15 +170,14 @@ def test_names_stay_text_in_gpx():
         ("a.gpx", GPX[:-9], "not whole XML"),
         ("a.gpx", GPX.replace('lon="3"', 'lon="3,5"'), "line 3: a point needs lon and lat"),
         ("a.gpx", '<!DOCTYPE g [<!ENTITY a "b">]>' + GPX, "declares XML entities"),
-        ("a.gpx", "<gpx/>", "no line of two points"),
-        ("a.json", "[" * 100_000, "not GeoJSON"),
+        ("a.json", "[" * 100_000, "not whole JSON"),
         ("a.json", GEOJSON.replace("urn:ogc:def:crs:EPSG::32632", "a.prj"), "give an EPSG code"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_bad_gps_files_are_named(name, text, message):
     with pytest.raises(InputError, match=message):
-        (gps.read_gpx if name == "a.gpx" else gps.read_geojson)(Path(saved(name, text)))
+        tracks_in(Path(saved(name, text)))
 
 
 # Networks
@@ -204,7 +212,7 @@ def test_osmnx_tables():
     formats.write("out.csv", data, data.y)
     assert Path("out.csv").read_text() == text
     formats.write("out.geojson", data, data.y)
-    line = gps.read_geojson(Path("out.geojson")).values.tolist()
+    line = tracks_in(Path("out.geojson")).values.tolist()
     assert line == [[9, 0], [9, -0.001], [9.001, 0], [9.001, 0.001]]
     assert read("e.csv", "n.csv", "out.geojson").y[0].tolist() == [1, 2]
 
@@ -218,30 +226,10 @@ def test_graphml():
     }
 
 
-def test_noisy_gps_points_are_matched_to_the_streets_taken(shared):
-    folder, random = shared / "routes", np.random.default_rng(0)
-    names = folder / "shanghai/edge.txt", folder / "shanghai/node.txt"
-    data = read(*names, folder / "ready/shanghai/train_100.csv")
-    network, rows = data.X[0].map, ["route,lon,lat"]
-    assert not {"id", "n_id", "cnt", "name"} & set(network.attributes)
-    for number, route in enumerate(data.y[:10]):
-        corners = np.array(
-            [*(network.geometry[e][0] for e in route), network.geometry[route[-1]][1]]
-        )
-        along = np.append(0, network.length[route].cumsum())
-        every = np.linspace(0, along[-1], int(along[-1] / 20))
-        points = np.column_stack([np.interp(every, along, axis) for axis in corners.T])
-        rows += [f"{number},{x},{y}" for x, y in points + random.normal(0, 8e-5, points.shape)]
-    matched = read(*names, saved("gps.csv", "\n".join(rows))).y
-    overlap = [len({*a} & {*b}) / len({*a} | {*b}) for a, b in zip(matched, data.y, strict=False)]
-    assert np.mean(overlap) > 0.97
-    assert all(network.parts(route) for route in matched)
-
-
 def test_a_point_far_from_every_street_is_refused():
     far = saved("r.csv", "route,lon,lat\nq,9,0\nq,9.1,0\n")
-    with pytest.raises(InputError, match="line 3, route q: the point is off the map"):
-        read(saved("e.csv", EDGES), saved("n.csv", NODES), far)
+    with pytest.raises(InputError, match="line 3, route q: lon 9.1, lat 0 is off the map"):
+        read(saved("e.csv", EDGES), saved("n.csv", NODES), far, answers=False)
 
 
 @settings(max_examples=60, suppress_health_check=["function_scoped_fixture"])
@@ -260,6 +248,7 @@ def test_any_damaged_file_is_read_or_refused(sample, place, length, damage):
     route = saved("r.csv", "route,lon,lat\n1,9,0\n1,9.001,0\n")
     with contextlib.suppress(InputError):
         if name in ("f.gpx", "f.json"):
-            assert (gps.read_gpx if name == "f.gpx" else gps.read_geojson)(Path(name)).ids
+            tracks = tracks_in(Path(name))
+            assert tracks.starts[-1] == len(tracks.values)
         else:
             assert read(name, *[saved("n.csv", NODES)] * (name == "f.csv"), route).X

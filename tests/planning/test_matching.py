@@ -114,7 +114,7 @@ def test_a_track_is_cut_where_it_leaves_the_map(town):
     abroad = np.column_stack([np.full(100, 300), np.linspace(-15, -1500, 100)])
     first, second = way((0, 4), (3, 4), (3, 0)), way((8, 0), (8, 5))
     across = np.column_stack([np.linspace(300, 800, 33), np.full(33, -1500)])
-    track = [town.drive(first), abroad, across, abroad[::-1] + (500, 0), town.drive(second)]
+    track = [town.drive(first), abroad, across, np.add(abroad[::-1], (500, 0)), town.drive(second)]
     data = town.read(np.concatenate(track))
     assert routes(data) == [edges_of(first), edges_of(second)]
     assert note(data)["dropped"]["off the map"] > 220

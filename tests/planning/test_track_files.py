@@ -63,7 +63,9 @@ def gpx(*lines):
 
 
 def test_a_movebank_table(town, lines):
-    header = "event-id,visible,timestamp,location-long,location-lat,individual-local-identifier,study-name"
+    header = (
+        "event-id,visible,timestamp,location-long,location-lat,individual-local-identifier,study"
+    )
     rows = [
         (k, "true", f"{time:%Y-%m-%d %H:%M:%S}.000", x, y, name, "Deer")
         for k, (name, time, x, y) in enumerate(fixes(lines))

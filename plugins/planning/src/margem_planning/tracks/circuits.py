@@ -1,16 +1,12 @@
 """Split round trips and circuits into trips that some costs could explain.
 
 Any stretch of a cheapest route is itself cheapest. A stretch that ends near its own start is
-therefore suspect, but its shape cannot tell a circuit from a walk round a river. So we ask for the
-costs that favour it most. With f(r) the length of route r on each kind of ground, that is
-
-    max over w ≥ 0 with w·f(stretch) = 1   of   min over routes r between its ends   of   w·f(r),
-
-a linear program whose routes are found one search at a time. If even those costs leave the
-stretch `_DETOUR` times dearer than another way, it is split at its sharpest turn.
+therefore suspect, but its shape cannot tell a circuit from a walk round a river. The ground can:
+take every kind of it to be as dear as all the routes together suggest (see `avoidance`). If the
+stretch is then still `_DETOUR` times dearer than another way, it is split at its sharpest turn.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,16 +19,16 @@ from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.oracles import AStar
-from margem_planning.tracks.joining import line
+from margem_planning.tracks import joining
+from margem_planning.tracks.avoidance import Avoidance
+from margem_planning.tracks.cleaning import thinned
 from margem_planning.tracks.streets import streets_of
 
 _DETOUR = 3.0
 _LEAST_SHARE = 1 / 3
 """A smaller share of a route is a detour on the way, not the purpose of the trip."""
-_BINS = 8
-"""A numeric layer or attribute counts as this many kinds of ground."""
-_MOST_SEARCHES = 20
-_NEIGHBOURS = np.array([[[-1, 0]], [[1, 0]], [[0, -1]], [[0, 1]]])
+_SAMPLED_SIDE = 512
+_AROUND = np.array([[[0, 0]], [[-1, 0]], [[1, 0]], [[0, -1]], [[0, 1]]])
 
 
 def turning_points(
@@ -83,116 +79,92 @@ def _sharpest_turn(points: Floats | None, along: Floats) -> int:
     return 1 + int(scores.argmin())
 
 
-def _explained(observed: Floats, cheapest: Callable[[Floats], Floats]) -> bool:
-    """Solve the program above. `cheapest(w)` returns f(r) of the cheapest route under w."""
-    weights, rivals = np.ones(len(observed)) / observed.sum(), []
-    scale = observed + observed.sum() * 1e-6  # Ground that the stretch avoids may cost a lot.
-    for _ in range(_MOST_SEARCHES):
+class GridCircuits:
+    """Splits the tracks on one grid, each given as its cells."""
+
+    def __init__(self, grid: Grid, tracks: Sequence[Ints]) -> None:
+        self.grid, self.tracks = grid, tracks
+
+    def split(self, cells: Ints) -> list[int]:
+        """Return the fixes at which to split a track."""
+        # Jitter adds length to a track, so it is measured between fixes that lie well apart.
+        spaced, _ = thinned(cells.astype(float), np.ptp(cells, axis=0).max() / 32)
+        points = cells[spaced] @ self.grid.metric.plane(cells)
+        along, in_cells = _travelled(points), _travelled(cells[spaced])
+
+        def explained(first: int, last: int) -> bool:
+            stretch = cells[spaced[first] : spaced[last] + 1]
+            return self._explained(stretch, in_cells[last] - in_cells[first])
+
+        return spaced[turning_points(points, along, explained)].tolist()
+
+    def _explained(self, stretch: Ints, length: float) -> bool:
+        """Compare a stretch with the cheapest way in a window round its ends."""
+        grid, ends = self.grid, stretch[[0, -1]]
+        if not (gap := np.ptp(ends, axis=0).max()):
+            return False
+        low = np.maximum(ends.min(axis=0) - gap - 8, 0)
+        blocked = grid.blocked[*map(slice, low, ends.max(axis=0) + gap + 9, strict=True)]
+        window = Grid(np.where(blocked, np.float32("nan"), np.float32(0)), grid.moves)
+        costs = self._costs(np.moveaxis(np.indices(window.shape), 0, -1) + low).ravel()
         try:
-            rival = cheapest(weights)
+            index, amount = window.parts(AStar().best(Trip(window, *(ends - low)), costs))
         except NoPathError:
             return True
-        if _DETOUR * (weights @ rival) >= weights @ observed:
-            return True
-        rivals.append(rival / scale)
-        if _DETOUR * rivals[-1].max() < 1:
-            return False
-        value, shares = _best_mixture(np.array(rivals))
-        if _DETOUR * value < 1:
-            return False
-        weights = (shares + 1e-3 * scale / scale.sum()) / scale
-    return False
+        observed = self._costs(self._around(joining.line(stretch, 8), self._noise)).min(axis=0)
+        return bool(length * observed.mean() <= _DETOUR * (costs[index] @ amount))
+
+    def _around(self, cells: Ints, radius: int) -> Ints:
+        return np.clip(cells + radius * _AROUND, 0, np.subtract(self.grid.shape, 1))
+
+    def _values(self, cells: Ints) -> list[Any]:
+        """Return each layer at some cells, and then how much the heights round them differ."""
+        values = list(np.moveaxis(self.grid.layers[cells[..., 0], cells[..., 1]], -1, 0))
+        if self.grid.elevation is not None:
+            heights = self.grid.elevation[*self._around(cells.reshape(-1, 2), 1).T]
+            values.append(np.ptp(heights, axis=1).reshape(cells.shape[:-1]))
+        return values
+
+    def _costs(self, cells: Ints) -> Floats:
+        layers = zip(self._layers, self._values(cells), strict=True)
+        return np.max([layer.costs(values) for layer, values in layers], axis=0)
+
+    @cached_property
+    def _lines(self) -> list[Ints]:
+        return [joining.line(track, self.grid.moves) for track in self.tracks]
+
+    @cached_property
+    def _noise(self) -> int:
+        padded = [np.concatenate([track[:1], track, track[-1:]]) for track in self.tracks]
+        return round(joining.jitter(padded, self._lines))
+
+    @cached_property
+    def _layers(self) -> list[Avoidance]:
+        """A kind of ground counts as used only where noise alone cannot have put a fix on it."""
+        grid, step = self.grid, max(self.grid.shape) // _SAMPLED_SIDE + 1
+        sample = np.argwhere(~grid.blocked[::step, ::step]) * step
+        walked = self._values(self._around(np.concatenate(self._lines), self._noise))
+        layers = []
+        for name, available, values in zip(
+            [*grid.names, None], self._values(sample), walked, strict=False
+        ):
+            layer = Avoidance(name in grid.categories, available, np.ones(len(sample)))
+            kinds = layer.kinds(values)
+            layer.observe(kinds[0], 1.0 * (kinds == kinds[0]).all(axis=0))
+            layers.append(layer)
+        return layers
 
 
-def _best_mixture(payoffs: Floats) -> tuple[float, Floats]:
-    """Return the largest least entry of `payoffs @ shares`, and those shares, which sum to 1."""
-    from scipy.optimize import linprog
-
-    rows, columns = payoffs.shape
-    result = linprog(
-        np.append(np.zeros(columns), -1),
-        np.column_stack([-payoffs, np.ones(rows)]),
-        np.zeros(rows),
-        [np.append(np.ones(columns), 0)],
-        [1],
-    )
-    return -result.fun, np.maximum(result.x[:-1], 0)
-
-
-def _kinds(columns: Iterable[tuple[Any, bool]], count: int) -> Ints:
-    """Number the kinds of ground: a row for all sites, then one for each (values, categorical)."""
-    rows, used = [np.zeros(count, np.int32)], 1
-    for values, categorical in columns:
-        if not categorical and (finite := np.isfinite(values)).any():
-            bins = np.histogram_bin_edges(values[finite], _BINS)[1:-1]
-            values = np.where(finite, np.digitize(values, bins), -1)
-        distinct, codes = np.unique(values, return_inverse=True)
-        rows.append(codes.astype(np.int32) + used)
-        used += len(distinct)
-    return np.array(rows)
-
-
-def _totals(kinds: Ints, sites: Ints, lengths: Floats, size: int) -> Floats:
-    return np.bincount(kinds[:, sites].ravel(), np.tile(lengths, len(kinds)), size)
-
-
-def split_on_grid(grid: Grid, cells: Ints, points: Floats) -> list[int]:
-    """Return the fixes at which to split a track, given as cells and as points in a plane."""
-    # Jitter adds length to a track, so it is measured between fixes that lie well apart.
-    spaced = _spaced(points, np.ptp(points, axis=0).max() / 32)
-    along, travelled = (
-        np.append(0, np.hypot(*np.diff(places[spaced], axis=0).T).cumsum())
-        for places in (points, cells)
-    )
-
-    def explained(first: int, last: int) -> bool:
-        stretch = cells[spaced[first] : spaced[last] + 1]
-        return _explained_on_grid(grid, stretch, travelled[last] - travelled[first])
-
-    return spaced[turning_points(points[spaced], along, explained)].tolist()
-
-
-@margem.compiled
-def _spaced(points: Floats, spacing: float) -> Ints:
-    rows, count = np.zeros(len(points), np.int64), 1
-    for row in range(1, len(points)):
-        last = rows[count - 1]
-        step = np.hypot(points[row, 0] - points[last, 0], points[row, 1] - points[last, 1])
-        if step >= spacing or row == len(points) - 1:
-            rows[count], count = row, count + 1
-    return rows[:count]
-
-
-def _explained_on_grid(grid: Grid, stretch: Ints, length: float) -> bool:
-    """Search a window round the stretch's ends, with lengths in cells."""
-    ends = stretch[[0, -1]]
-    if not length or not (gap := np.ptp(ends, axis=0).max()):
-        return not length
-    low = np.maximum(ends.min(axis=0) - gap - 8, 0)
-    blocked = grid.blocked[*map(slice, low, ends.max(axis=0) + gap + 9, strict=True)]
-    near = Grid(np.where(blocked, np.float32("nan"), np.float32(0)), grid.moves)
-    cells = np.concatenate([np.argwhere(np.ones(near.shape, bool)) + low, line(stretch, 8)])
-    layers = zip(grid.layers[*cells.T].T, grid.names, strict=True)
-    columns = [(values, name in grid.categories) for values, name in layers]
-    if grid.elevation is not None:
-        beside = np.clip(cells + _NEIGHBOURS, 0, np.subtract(grid.shape, 1))
-        columns.append((np.ptp(grid.elevation[*beside.T], axis=1), False))
-    kinds = _kinds(columns, len(cells))
-    size, own = int(kinds.max()) + 1, np.arange(near.n_sites, len(cells))
-    trip = Trip(near, *(ends - low))
-
-    def cheapest(weights: Floats) -> Floats:
-        route = AStar().best(trip, weights[kinds[:, : near.n_sites]].sum(axis=0))
-        return _totals(kinds, *near.parts(route), size)
-
-    return _explained(_totals(kinds, own, np.full(len(own), length / len(own)), size), cheapest)
+def _travelled(points: Any) -> Floats:
+    return np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
 
 
 class NetworkCircuits:
-    """Splits routes on one network. Without coordinates, only a return to a node is seen."""
+    """Splits the routes on one network. Without coordinates, only a return to a node is seen."""
 
-    def __init__(self, network: Network) -> None:
-        self.network, self.placed = network, network.geometry is not None
+    def __init__(self, network: Network, edges: Ints) -> None:
+        """`edges` are those of all the routes, end to end."""
+        self.network, self.edges, self.placed = network, routes, network.geometry is not None
         if self.placed:
             self.tails, self.heads = network.geometry_in_metres.ends.swapaxes(0, 1)
             self.lengths = streets_of(network).lengths
@@ -209,23 +181,19 @@ class NetworkCircuits:
             points, along, lambda first, last: self._explained(route[first:last]), self.placed
         )
 
-    @cached_property
-    def _kinds(self) -> Ints:
-        columns = self.network.attributes.values()
-        return _kinds(((values, values.dtype.kind != "f") for values in columns), len(self.lengths))
-
     def _explained(self, stretch: Ints) -> bool:
         """Compare the ways from the stretch's first edge to its last, without those two."""
-        network, size = self.network, int(self._kinds.max()) + 1
-        trip = Trip(network, *network.named(stretch[[0, -1]]).tolist())
+        trip = Trip(self.network, *self.network.named(stretch[[0, -1]]).tolist())
+        cheapest = AStar().best(trip, self._costs)
+        return bool(self._costs[stretch[1:-1]].sum() <= _DETOUR * self._costs[cheapest[1:-1]].sum())
 
-        def totals(route: Ints) -> Floats:
-            return _totals(self._kinds, route[1:-1], self.lengths[route[1:-1]], size)
-
-        def cheapest(weights: Floats) -> Floats:
-            costs = np.zeros(network.n_parts)
-            costs[: network.n_sites] = weights[self._kinds].sum(axis=0) * self.lengths
-            return totals(AStar().best(trip, costs))
-
-        observed = totals(stretch)
-        return not observed.any() or _explained(observed, cheapest)
+    @cached_property
+    def _costs(self) -> Floats:
+        network = self.network
+        uses = np.bincount(self.edges, minlength=network.n_sites)
+        factors = np.ones(network.n_sites)
+        for values in network.attributes.values():
+            attribute = Avoidance(values.dtype.kind != "f", values, self.lengths)
+            attribute.observe(attribute.kinds(values), uses * self.lengths)
+            factors = np.maximum(factors, attribute.costs(values))
+        return np.append(factors * self.lengths, np.zeros(network.n_parts - network.n_sites))

@@ -47,17 +47,15 @@ def _clean(
         _drop_strays(points, rows, fates)
         rows = _kept(fates, starts[track], starts[track + 1])
         steps = _steps(points, rows)
-        intervals, speeds = np.empty(len(steps)), np.empty(len(steps))
-        for k in range(len(steps)):
-            intervals[k] = seconds[rows[k + 1]] - seconds[rows[k]] if len(seconds) else np.nan
-            speeds[k] = steps[k] / intervals[k]
-        long_step, pace = _quantile(steps, 0.9), _quantile(speeds, 0.9)
+        intervals, speeds = _timed(points, seconds, rows, 1)
+        long_step, top_speed = _quantile(steps, 0.9), _quantile(speeds, 0.9)
+        pace = _quantile(_timed(points, seconds, rows, min(len(rows) // 8 + 1, 20))[1], 0.9)
         pause = max(_STOP_INTERVALS * _quantile(intervals, 0.5), stop)
         for k in range(len(steps)):
             if np.isnan(intervals[k]):
                 jumps = in_metres and steps[k] > _JUMP_METRES
             else:
-                jumps = speeds[k] > _JUMP_FACTOR * pace
+                jumps = speeds[k] > _JUMP_FACTOR * top_speed
             if jumps and steps[k] > _JUMP_FACTOR * long_step:
                 cuts[rows[k + 1]] = Cut.JUMPS
             # In a tunnel the traveller keeps going, so little of the interval is time lost.
@@ -66,6 +64,16 @@ def _clean(
         if len(seconds):
             radius = _STOP_METRES if in_metres else long_step
             _cut_at_stops(points, seconds, rows, radius, pause, fates, cuts)
+
+
+@margem.compiled
+def _timed(points: Floats, seconds: Floats, rows: Ints, lag: int) -> tuple[Floats, Floats]:
+    """Return the time and the speed from each fix to a later one. Noise adds less at a long lag."""
+    intervals, speeds = np.full(len(rows) - lag, np.nan), np.full(len(rows) - lag, np.nan)
+    for k in range(len(intervals) if len(seconds) else 0):
+        intervals[k] = seconds[rows[k + lag]] - seconds[rows[k]]
+        speeds[k] = _distance(points, rows[k], rows[k + lag]) / intervals[k]
+    return intervals, speeds
 
 
 @margem.compiled
@@ -132,3 +140,15 @@ def _quantile(values: Floats, share: float) -> float:
     usable = [value for value in values if 0 < value < np.inf]
     usable.sort()
     return usable[int(share * (len(usable) - 1) + 0.5)] if usable else np.nan
+
+
+@margem.compiled
+def thinned(points: Floats, spacing: float) -> tuple[Ints, float]:
+    """Return the fixes that have moved by `spacing`, with the last, and their mean distance."""
+    fixes, count, total = np.zeros(len(points), np.int64), 1, 0.0
+    for fix in range(1, len(points)):
+        last = fixes[count - 1]
+        step = np.hypot(points[fix, 0] - points[last, 0], points[fix, 1] - points[last, 1])
+        if step >= spacing or fix == len(points) - 1:
+            fixes[count], count, total = fix, count + 1, total + step
+    return fixes[:count], total / max(count - 1, 1)

@@ -26,7 +26,8 @@ def jitter(points: Sequence[Ints], routes: Sequence[Ints]) -> float:
 
     Independent errors of variance v give third differences of variance 20v, where a smooth route
     gives next to none. Points are taken a few cells apart, since nearer ones share their error.
-    The largest twentieth is left out, which keeps 0.76 of a normal variance.
+    The largest twentieth is left out, which keeps 0.76 of a normal variance. Even without
+    error, a straight line between two fixes cuts a corner by up to a third of its length.
     """
     extents = [np.hypot(*np.ptp(route, axis=0)) for route in routes]
     lag = max(1, round(_CELLS_APART * sum(map(len, points)) / (sum(extents) or 1)))
@@ -35,7 +36,8 @@ def jitter(points: Sequence[Ints], routes: Sequence[Ints]) -> float:
         return 0.0
     squares = np.sort(np.square(bends, dtype=float), axis=None)
     deviation = np.sqrt(squares[: int(0.95 * len(squares))].mean() / (20 * 0.76))
-    return float(min(max(0.5 + 2 * deviation, 1), np.median(extents) / 20))
+    gaps = np.concatenate([np.hypot(*np.diff(track[1:-1], axis=0).T) for track in points])
+    return float(min(max(0.5 + 2 * deviation, 1, np.median(gaps) / 3), np.median(extents) / 20))
 
 
 def band(grid: Grid, route: Ints, radius: float) -> Ints:

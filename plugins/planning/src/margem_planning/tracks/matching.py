@@ -6,7 +6,7 @@ A state is a place on an edge near a fix, as in Newson and Krumm (2009). The wal
     + length of the walk / β  +  its turns
     + `_SKIP` for each fix that it leaves out  +  `_BREAK` for each piece that it is broken into.
 
-σ is the track's noise, and β grows with the distance between its fixes. Since length is paid
+σ is the track's noise, and β is 2σ plus a fifth of the distance between its fixes. Since length is paid
 for, a stray fix is cheaper to leave out than to visit, and no spur is invented. Between pieces the
 straight line is paid at twice its length, so a missing or reversed street breaks the walk where
 a detour would cost more. The cost of a move is linear in its length, so one search from all the
@@ -14,6 +14,7 @@ states of a fix reaches all those of the next.
 """
 
 import heapq
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints
+from margem_planning.tracks.cleaning import thinned
 from margem_planning.tracks.streets import CANDIDATES, Streets, near, nearest, project
 
 RADIUS = 10.0
@@ -64,6 +66,20 @@ class Matches(NamedTuple):
     along: Floats
     distances: Floats
 
+    @classmethod
+    def joined(cls, parts: Sequence[Matches]) -> Matches:
+        """Put the matches of several sets of tracks one after another."""
+        empty = cls(
+            *(np.zeros(size, np.int32) for size in (0, 1, 0)), *np.zeros((2, 0), np.float32)
+        )
+        parts, used = [empty, *parts], 0
+        for part in parts:
+            part.starts[:] += used
+            part.slots[part.slots >= 0] += used
+            used += len(part.edges)
+        starts = np.concatenate([[0], *(part.starts[1:] for part in parts)])
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))._replace(starts=starts)
+
 
 class _Search(NamedTuple):
     """The labels of the search between two fixes. They count only where `stamps` is current."""
@@ -98,7 +114,7 @@ def match(streets: Streets, turns: Turns, points: Floats, starts: Ints, sigmas: 
     """Match tracks, of which number i is `points[starts[i]:starts[i + 1]]`."""
     count, size = len(points), len(streets.lengths)
     search = _Search(np.zeros(size, np.int64), np.empty(size), np.empty(size, np.int64))
-    slots, along, distances = np.full(count, -1), np.zeros(count), np.zeros(count)
+    slots, along, distances = np.full(count, -1, np.int32), *np.zeros((2, count), np.float32)
     edges, pieces, used = [], [], 0
     for first, end, sigma in zip(starts[:-1].tolist(), starts[1:].tolist(), sigmas, strict=True):
         own = slice(first, end)
@@ -119,7 +135,7 @@ def _viterbi(
     streets: Streets, turns: Turns, search: _Search, stamp: int, points: Floats, sigma: float
 ) -> tuple[NDArray[np.int32], int, Ints]:
     """Return the trail of records, the last record of the best walk, and the fixes used."""
-    fixes, step = _thinned(points, _SPACING * sigma)
+    fixes, step = thinned(points, _SPACING * sigma)
     beta = 2 * sigma + step / 5
     weight = min(step / (_INDEPENDENT * sigma), 1.0)
     skip = weight * _SKIP
@@ -167,18 +183,6 @@ def _viterbi(
                 kept += 1
         states, following, alive = following, states, kept
     return trail, best_record, fixes
-
-
-@margem.compiled
-def _thinned(points: Floats, spacing: float) -> tuple[Ints, float]:
-    """Return the fixes that have moved by `spacing`, with the last, and their mean distance."""
-    fixes, count, total = np.zeros(len(points), np.int64), 1, 0.0
-    for fix in range(1, len(points)):
-        last = fixes[count - 1]
-        step = np.hypot(points[fix, 0] - points[last, 0], points[fix, 1] - points[last, 1])
-        if step >= spacing or fix == len(points) - 1:
-            fixes[count], count, total = fix, count + 1, total + step
-    return fixes[:count], total / max(count - 1, 1)
 
 
 @margem.compiled
@@ -270,7 +274,7 @@ def _follow(
     while record >= 0:
         size, pieces = size + (trail[record, 2] < 0), pieces + (trail[record, 2] == _BEGINS)
         record = trail[record, 1]
-    walk, begins, record = np.empty(size, np.int64), np.empty(pieces, np.int64), last
+    walk, begins, record = np.empty(size, np.int32), np.empty(pieces, np.int64), last
     while record >= 0:
         edge, record, fix = trail[record, 0], trail[record, 1], trail[record, 2]
         if fix >= 0:

@@ -33,10 +33,17 @@ class Snapper:
         _feet(streets, np.ascontiguousarray(points), self.reach, edges, found)
         return edges[:, 0], found[:, 0, 1], found[:, 0, 0]
 
-    def positions(self, edges: Ints, along: Floats, departing: bool) -> list[Position]:
-        """Turn places on edges into positions on every edge that leaves them, or reaches them."""
-        starts, rows, fractions = _positions(self.streets, edges, along, departing)
-        return [Position(rows[a:b], fractions[a:b]) for a, b in itertools.pairwise(starts.tolist())]
+    def spanned(self, edges: Ints, along: Floats) -> list[tuple[Position, Position]]:
+        """Turn pairs of places on edges into positions, on every edge that leaves the first place
+        and on every edge that reaches the second.
+        """
+        sides = []
+        for side in 0, 1:
+            own = edges[:, side].copy(), along[:, side].copy()
+            starts, rows, fractions = _positions(self.streets, *own, side == 0)
+            bounds = itertools.pairwise(starts.tolist())
+            sides.append([Position(rows[a:b], fractions[a:b]) for a, b in bounds])
+        return list(zip(*sides, strict=True))
 
     def trips(self, starts: Floats, goals: Floats) -> list[tuple[Position, Position]]:
         """Return the ends of each trip between points that are in reach.
@@ -51,8 +58,7 @@ class Snapper:
         return pairs
 
     def _pairs(self, starts: Any, goals: Any) -> list[tuple[Position, Position]]:
-        first, last = self.positions(*starts[:2], True), self.positions(*goals[:2], False)
-        return list(zip(first, last, strict=True))
+        return self.spanned(*(np.column_stack([starts[k], goals[k]]) for k in (0, 1)))
 
     def _joined(
         self, start: Position, goal: Position, first: Floats, last: Floats
@@ -119,7 +125,7 @@ def _positions(
     """
     others, found = np.empty(CANDIDATES, np.int64), np.empty((CANDIDATES, 2))
     starts, rows, fractions = np.zeros(len(edges) + 1, np.int64), [0][:0], [0.0][:0]
-    tolerance = streets.cell * 1e-6
+    tolerance = streets.cell * 1e-5
     for k, edge in enumerate(edges):
         vertex = streets.starts[edge]
         while vertex + 2 < streets.starts[edge + 1] and streets.along[vertex + 1] < along[k]:
@@ -137,7 +143,7 @@ def _positions(
                 continue
             if at_node or abs(length - streets.lengths[edge]) <= tolerance:
                 rows.append(other)
-                fractions.append(min(place / length, 1.0))
+                fractions.append(min(max(place / length, 0.0), 1.0))
         if len(rows) == starts[k]:
             rows.append(edge)
             fractions.append(1.0 if departing else 0.0)

@@ -17,7 +17,7 @@ from margem_planning.tracks.fixes import Account, Cut, Fate, Fixes, Piece
 from margem_planning.tracks.snapping import Snapper
 
 _CIRCUITS, _BREAKS = "round trips and circuits", "missing or closed streets"
-_FIXES_A_CHUNK = 20_000
+_FIXES_A_CHUNK = 5000
 _NOISE_METRES = 4.0, 50.0
 """The least noise to assume, since streets have width, and the most."""
 _SHORTEST_TRIP, _SHORTEST_END = 5.0, 2.0
@@ -53,9 +53,10 @@ def on_grid(grid: Grid, places: Floats, fixes: Fixes, rules: Rules) -> Account:
 
     pieces, piece_of, cuts = list[Piece](), np.full(len(cells), -1, np.int32), Counter[str]()
     kept, starts, tracks = fixes.stretches()
-    for track, (first, end) in zip(tracks.tolist(), itertools.pairwise(starts), strict=True):
-        rows = kept[first:end]
-        turns = circuits.split_on_grid(grid, cells[rows], fixes.points[rows])
+    stretches = [kept[first:end] for first, end in itertools.pairwise(starts.tolist())]
+    splitter = circuits.GridCircuits(grid, [cells[rows] for rows in stretches])
+    for track, rows in zip(tracks.tolist(), stretches, strict=True):
+        turns = splitter.split(cells[rows])
         cuts[_CIRCUITS] += len(turns)
         for start, goal in itertools.pairwise([0, *turns, len(rows) - 1]):
             if (cells[rows[start]] != cells[rows[goal]]).any():
@@ -95,16 +96,16 @@ def _cut_at_barriers(grid: Grid, cells: Ints, fixes: Fixes) -> None:
 
             regions = label(~grid.blocked)[0][*cells.T]
         runs = _runs(regions[rows], np.array([0, len(rows)]))
-        for first, end in runs if len(runs) > 1 else ():
-            if end - first <= cleaning.LONGEST_STRAY:
-                fixes.drop(rows[first:end], Fate.STRAY)
+        short = [run for run in runs if run[1] - run[0] <= cleaning.LONGEST_STRAY]
+        for first, end in short if len(short) < len(runs) else ():
+            fixes.drop(rows[first:end], Fate.STRAY)
         left = rows[fixes.fates[rows] == Fate.KEPT]
         fixes.cuts[left[1:][np.diff(regions[left]) != 0]] = Cut.BARRIERS
 
 
 def of_routes(network: Network, routes: Sequence[Ints]) -> Account:
     """Split routes that are given as edge rows where they are round trips or circuits."""
-    splitter, pieces = circuits.NetworkCircuits(network), []
+    splitter, pieces = circuits.NetworkCircuits(network, np.concatenate(routes)), []
     for track, route in enumerate(routes):
         for first, end in itertools.pairwise([0, *splitter.split(route), len(route)]):
             ends = network.ids.item(route[first]), network.ids.item(route[end - 1])
@@ -115,106 +116,96 @@ def of_routes(network: Network, routes: Sequence[Ints]) -> Account:
 def on_network(network: Network, fixes: Fixes, rules: Rules) -> Account:
     """Cut tracks into trips on a network, and match each to its edges."""
     cleaning.clean(fixes, rules.stop_seconds)
-    matcher = _Matcher(network)
-    streets, reach = matcher.snapper.streets, matcher.snapper.reach
-    low, high = streets.points.min(axis=0), streets.points.max(axis=0)
-    _drop_off_map(fixes, ((fixes.points < low - reach) | (fixes.points > high + reach)).any(axis=1))
+    snapper = Snapper(network)
+    _drop_off_map(fixes, _outside(fixes.points, snapper.streets.points, snapper.reach))
     kept, starts, tracks = fixes.stretches()
-    points = fixes.points[kept]
-    sigmas = (
-        np.full(len(tracks), rules.accuracy / 2)
-        if rules.accuracy
-        else matcher.noise(points, starts)
-    )
-    done = []
+    walks, sigmas = _matched(snapper, fixes.points[kept], starts, rules.accuracy)
+    fixes.drop(kept[walks.slots < 0], Fate.ON_NO_STREET)
+    outside = _outside(fixes.points, snapper.streets.points, 0)
+    fixes.fates[outside & (fixes.fates == Fate.ON_NO_STREET)] = Fate.OFF_THE_MAP
 
-    def match(chunk: tuple[int, int]) -> _Found:
-        own, bounds = slice(*chunk), starts[chunk[0] : chunk[1] + 1]
-        found = matcher.trips(
-            points[bounds[0] : bounds[-1]], bounds - bounds[0], sigmas[own], tracks[own]
+    splitter, lengths = circuits.NetworkCircuits(network, walks.edges), snapper.streets.lengths
+    matched = np.flatnonzero(walks.slots >= 0)
+    slots = walks.slots[matched]
+    firsts = np.searchsorted(slots, walks.starts.astype(slots.dtype))
+    stretches = np.searchsorted(starts, matched[firsts[:-1]], "right") - 1
+    pieces, piece_of = list[Piece](), np.full(len(fixes.points), -1, np.int32)
+    cuts = Counter({_BREAKS: int((np.diff(stretches) == 0).sum())})
+    for walk, stretch in enumerate(stretches.tolist()):
+        begin, end = walks.starts[walk : walk + 2].tolist()
+        turns = [begin + cut for cut in splitter.split(walks.edges[begin:end])]
+        cuts[_CIRCUITS] += len(turns)
+        rows = slice(firsts[walk], firsts[walk + 1])
+        for first, last in itertools.pairwise([begin, *turns, end]):
+            route = walks.edges[first:last].astype(np.int64)
+            own = matched[rows][slice(*np.searchsorted(slots[rows], [first, last]))]
+            enters = float(walks.along[own[0]]) if first == begin else 0.0
+            leaves = float(walks.along[own[-1]]) if last == end else lengths[route[-1]]
+            trimmed = _trimmed(route, enters, leaves, lengths, sigmas[stretch])
+            if trimmed and len(own):
+                piece_of[kept[own]] = len(pieces)
+                offset = float(walks.distances[own].sum()) / len(own)
+                pieces.append(Piece(int(tracks[stretch]), *trimmed, len(own), offset))
+    return Account.of(fixes, _positioned(snapper, pieces), piece_of, cuts)
+
+
+def _outside(points: Floats, map_points: Floats, margin: float) -> NDArray[np.bool_]:
+    low, high = map_points.min(axis=0) - margin, map_points.max(axis=0) + margin
+    return ((points < low) | (points > high)).any(axis=1)
+
+
+def _matched(
+    snapper: Snapper, points: Floats, starts: Ints, accuracy: float | None
+) -> tuple[matching.Matches, Floats]:
+    """Match stretches of track, in chunks on threads. Return the walks, and each stretch's noise."""
+    network, done = snapper.network, []
+    turns = matching.Turns(network.turns.starts, network.turns.heads, network.turn_kinds)
+    sigmas = np.full(len(starts) - 1, accuracy / 2) if accuracy else _noise(snapper, points, starts)
+
+    def match(chunk: tuple[int, int]) -> matching.Matches:
+        bounds = starts[chunk[0] : chunk[1] + 1]
+        own = points[bounds[0] : bounds[-1]]
+        found = matching.match(
+            snapper.streets, turns, own, bounds - bounds[0], sigmas[slice(*chunk)]
         )
-        done.append(int(bounds[-1] - bounds[0]))
-        margem.report_progress("matching fixes", sum(done), len(kept))
+        done.append(len(own))
+        margem.report_progress("matching fixes", sum(done), len(points))
         return found
 
-    firsts = np.unique(np.searchsorted(starts, np.arange(0, len(kept), _FIXES_A_CHUNK)))
-    chunks = list(itertools.pairwise(np.union1d(firsts, len(tracks)).tolist()))
-    pieces, piece_of, cuts = list[Piece](), np.full(len(fixes.points), -1, np.int32), Counter[str]()
-    for (first, end), found in zip(chunks, margem.Threads().each(match, chunks), strict=True):
-        rows = kept[starts[first] : starts[end]]
-        piece_of[rows] = np.where(found.piece_of < 0, -1, found.piece_of + len(pieces))
-        fixes.drop(rows[found.unmatched], Fate.ON_NO_STREET)
-        pieces += found.pieces
-        cuts += found.cuts
-    outside = ((fixes.points < low) | (fixes.points > high)).any(axis=1)
-    fixes.fates[outside & (fixes.fates == Fate.ON_NO_STREET)] = Fate.OFF_THE_MAP
-    return Account.of(fixes, pieces, piece_of, cuts)
+    firsts = np.searchsorted(starts, np.arange(0, len(points), _FIXES_A_CHUNK))
+    chunks = itertools.pairwise(np.union1d(firsts, len(starts) - 1).tolist())
+    return matching.Matches.joined(margem.Threads().each(match, chunks)), sigmas
 
 
-class _Found(NamedTuple):
-    pieces: list[Piece]
-    piece_of: Ints
-    unmatched: NDArray[np.bool_]
-    cuts: Counter[str]
+def _noise(snapper: Snapper, points: Floats, starts: Ints) -> Floats:
+    """Estimate each track's noise from its distance to the streets, within that of the file."""
+    usual = snapper.usual_edge
+    least, most = _NOISE_METRES if snapper.in_metres else (usual / 25, usual / 2)
+    medians = matching.typical_distance(snapper.streets, points, starts, 3 * most)
+    sigmas = np.clip(1.48 * medians, least, most)  # The median of |N(0, 1)| is 1 / 1.48.
+    known = np.isfinite(sigmas)
+    shared = np.median(sigmas[known]) if known.any() else least
+    return np.clip(np.where(known, sigmas, shared), shared, 3 * shared)
 
 
-class _Matcher:
-    """What the chunks of tracks on one network share."""
+def _trimmed(
+    route: Ints, enters: float, leaves: float, lengths: Floats, sigma: float
+) -> tuple[float, float, Ints] | None:
+    """Drop an end edge that only noise may have reached. Return None if too little is left."""
+    if len(route) > 1 and lengths[route[0]] - enters < _SHORTEST_END * sigma:
+        route, enters = route[1:], 0.0
+    if len(route) > 1 and leaves < _SHORTEST_END * sigma:
+        route, leaves = route[:-1], lengths[route[-2]]
+    long_enough = lengths[route[:-1]].sum() - enters + leaves >= _SHORTEST_TRIP * sigma
+    return (enters, leaves, route) if long_enough else None
 
-    def __init__(self, network: Network) -> None:
-        self.snapper, self.splitter = Snapper(network), circuits.NetworkCircuits(network)
-        self.turns = matching.Turns(network.turns.starts, network.turns.heads, network.turn_kinds)
 
-    def noise(self, points: Floats, starts: Ints) -> Floats:
-        """Estimate each track's noise from its distance to the streets, within that of the file."""
-        usual = self.snapper.usual_edge
-        least, most = _NOISE_METRES if self.snapper.in_metres else (usual / 25, usual / 2)
-        medians = matching.typical_distance(self.snapper.streets, points, starts, 3 * most)
-        sigmas = np.clip(1.48 * medians, least, most)  # The median of |N(0, 1)| is 1 / 1.48.
-        known = np.isfinite(sigmas)
-        shared = np.median(sigmas[known]) if known.any() else least
-        return np.clip(np.where(known, sigmas, shared), shared, 3 * shared)
-
-    def trips(self, points: Floats, starts: Ints, sigmas: Floats, tracks: Ints) -> _Found:
-        """Match some stretches of track, and split the walks into trips."""
-        lengths = self.snapper.streets.lengths
-        walks = matching.match(self.snapper.streets, self.turns, points, starts, sigmas)
-        matched = np.flatnonzero(walks.slots >= 0)
-        slots = walks.slots[matched]
-        piece_of, found, cuts, latest = np.full(len(points), -1), [], Counter[str](), -1
-        for begin, end in itertools.pairwise(walks.starts.tolist()):
-            turns = [begin + cut for cut in self.splitter.split(walks.edges[begin:end])]
-            bounds = np.searchsorted(slots, [begin, *turns, end]).tolist()
-            stretch = int(np.searchsorted(starts, matched[bounds[0]], "right")) - 1
-            cuts[_CIRCUITS] += len(turns)
-            cuts[_BREAKS] += stretch == latest
-            sigma, latest = sigmas[stretch], stretch
-            for k, (first, last) in enumerate(itertools.pairwise([begin, *turns, end])):
-                route, own = walks.edges[first:last], matched[bounds[k] : bounds[k + 1]]
-                enters = walks.along[own[0]] if first == begin else 0.0
-                leaves = walks.along[own[-1]] if last == end else lengths[route[-1]]
-                if len(route) > 1 and lengths[route[0]] - enters < _SHORTEST_END * sigma:
-                    route, enters = route[1:], 0.0
-                if len(route) > 1 and leaves < _SHORTEST_END * sigma:
-                    route, leaves = route[:-1], lengths[route[-2]]
-                if (
-                    len(own)
-                    and lengths[route[:-1]].sum() - enters + leaves >= _SHORTEST_TRIP * sigma
-                ):
-                    piece_of[own] = len(found)
-                    offset = float(walks.distances[own].mean())
-                    found.append(
-                        Piece(int(tracks[stretch]), enters, leaves, route, len(own), offset)
-                    )
-        return _Found(self._positioned(found), piece_of, walks.slots < 0, cuts)
-
-    def _positioned(self, pieces: list[Piece]) -> list[Piece]:
-        """Turn the pieces' ends from distances along their first and last edges into positions."""
-        edges = np.array([piece.route[[0, -1]] for piece in pieces], np.int64).reshape(-1, 2)
-        along = np.array([(piece.start, piece.goal) for piece in pieces], float).reshape(-1, 2)
-        starts = self.snapper.positions(edges[:, 0].copy(), along[:, 0].copy(), True)
-        goals = self.snapper.positions(edges[:, 1].copy(), along[:, 1].copy(), False)
-        return [
-            piece._replace(start=start, goal=goal)
-            for piece, start, goal in zip(pieces, starts, goals, strict=True)
-        ]
+def _positioned(snapper: Snapper, pieces: list[Piece]) -> list[Piece]:
+    """Turn the pieces' ends from distances along their first and last edges into positions."""
+    edges = np.array([(piece.route[0], piece.route[-1]) for piece in pieces], np.int64)
+    along = np.array([(piece.start, piece.goal) for piece in pieces], float)
+    ends = snapper.spanned(edges.reshape(-1, 2), along.reshape(-1, 2))
+    return [
+        piece._replace(start=start, goal=goal)
+        for piece, (start, goal) in zip(pieces, ends, strict=True)
+    ]

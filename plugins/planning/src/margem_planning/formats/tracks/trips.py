@@ -129,9 +129,7 @@ def _spanned(tracks: Tracks, network: Network, ends: np.ndarray) -> list[Any]:
     if network.geometry is None:
         raise InputError(f"{tracks.path} has the columns enters and leaves; add the node table")
     snapper = Snapper(network)
-    along = tracks.spans * snapper.streets.lengths[ends]
-    sides = (snapper.positions(ends[:, k].copy(), along[:, k].copy(), k == 0) for k in (0, 1))
-    return list(zip(*sides, strict=True))
+    return snapper.spanned(ends, tracks.spans * snapper.streets.lengths[ends])
 
 
 # Trips that were observed
