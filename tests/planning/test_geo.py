@@ -228,7 +228,7 @@ def test_graphml():
 
 def test_a_point_far_from_every_street_is_refused():
     far = saved("r.csv", "route,lon,lat\nq,9,0\nq,9.1,0\n")
-    with pytest.raises(InputError, match="line 3, route q: lon 9.1, lat 0 is off the map"):
+    with pytest.raises(InputError, match=r"line 3, route q: lon 9\.1, lat 0 is off the map"):
         read(saved("e.csv", EDGES), saved("n.csv", NODES), far, answers=False)
 
 

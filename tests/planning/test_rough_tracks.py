@@ -145,3 +145,12 @@ def test_every_learner_sees_through_jitter(learner):
     planned = margem.compose("route", learner=learner).fit(X[:24], y).predict(X[24:])
     total = sum(costs.ravel()[index] @ amount for index, amount in map(grid.parts, planned))
     assert total <= 1.04 * sum(path.cost for path in best[24:])
+
+
+@pytest.mark.parametrize("jitter", [0, 0.7])
+def test_a_winding_trail_is_one_trip(jitter):
+    ground = np.zeros((100, 60), int)
+    walk = tracks.line(np.array([(90, 20), (5, 20), (5, 40), (90, 40)]), 8)
+    ground[*walk.T] = 1
+    track = np.round(walk + np.random.default_rng(0).normal(0, jitter, walk.shape)).astype(int)
+    assert len(cut(Grid(ground, categories=["layer 0"]), track).X) == 1

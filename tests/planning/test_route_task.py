@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import margem
-from margem_planning import Grid, Network, NoPathError, Trip
+from margem_planning import Grid, Network, Trip
 from margem_planning.costs.features import RouteFeatures
 from margem_planning.landscape import Walker, landscape, walks
 from margem_planning.oracles import AStar
@@ -68,29 +68,21 @@ def test_exact_routes_are_kept_as_they_are():
 def test_bad_tracks_are_refused_by_number(track, message):
     trip = Trip(walled(), (0, 0), (0, 19))
     with pytest.raises(margem.InputError, match=f"route 2 of 2: .*{message}"):
-        fit([trip, trip], [[(0, 0), (0, 19)], track])
+        fit([trip, trip], [[(0, 0), (0, 19)], track], skip_blocked=False)
 
 
-def test_points_on_barriers_can_be_skipped():
+def test_points_on_barriers_are_dropped():
     trip = Trip(walled(), (0, 0), (0, 19))
-    model = fit([trip], [[(0, 0), (3, 10), (0, 19)]], skip_blocked=True)
+    model = fit([trip], [[(0, 0), (3, 10), (0, 19)]])
     assert tracks.legal(trip.map, model.predict([trip])[0])
-
-
-def test_round_trips_train_on_the_way_there_or_back():
-    trip, loop = Trip(walled(), (0, 0), (1, 0)), [(0, 0), (2, 8), (15, 8), (12, 0), (1, 0)]
-    inputs, routes = RouteTask().fit([trip] * 2, [loop] * 2)
-    assert [(leg.start, leg.goal) for leg in inputs] == [((0, 0), (15, 8)), ((15, 8), (1, 0))]
-    assert [2, 8] in routes[0].tolist()
-    assert [12, 0] in routes[1].tolist()
 
 
 def test_other_faults_have_clear_errors():
     split = Grid([[1, np.nan, 1]])
-    with pytest.raises(NoPathError, match="broken"):
+    with pytest.raises(margem.InputError, match="no usable trip"):
         fit([Trip(split, (0, 0), (0, 2))], [[(0, 0), (0, 2)]])
     trip = Trip(walled(), (0, 0), (0, 0))
-    with pytest.raises(margem.InputError, match="where it starts"):
+    with pytest.raises(margem.InputError, match="2 in too short a trip"):
         fit([trip], [[(0, 0), (0, 0)]])
     with pytest.raises(margem.InputError, match="1 trips but 2 routes"):
         fit([trip], [[(0, 0)], [(0, 0)]])

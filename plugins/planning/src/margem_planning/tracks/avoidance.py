@@ -5,7 +5,8 @@ the routes (the inverse of Manly's selection ratio), and at least 1. Ground that
 as a river, is all but impassable.
 """
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Avoidance:
     def __init__(self, categorical: bool, available: Any, sizes: Floats) -> None:
         finite = available if categorical else available[np.isfinite(available)].astype(float)
         self.scale = None if categorical or not finite.size else (finite.min(), np.ptp(finite) or 1)
+        self.used, self.ratios = np.empty(0), np.empty(0)
         self.offered = _shares(self.kinds(available), sizes)
 
     def kinds(self, values: Any) -> Any:
@@ -28,12 +30,14 @@ class Avoidance:
         ranges = (values - self.scale[0]) * (_RANGES / self.scale[1] * (1 - 1e-9))
         return np.nan_to_num(np.floor(ranges), nan=-1)
 
-    def observe(self, kinds: Any, lengths: Floats) -> None:
-        """Take note of the kinds of ground that the routes used, and how far on each."""
-        self.used, shares = _shares(kinds, lengths)
-        self.ratios = np.maximum(_looked_up(*self.offered, self.used, 0.0) / shares, 1)
+    def observed(self, kinds: Any, lengths: Floats) -> Self:
+        """Return a copy that knows which kinds of ground the routes used, and how far."""
+        known = copy.copy(self)
+        known.used, shares = _shares(kinds, lengths)
+        known.ratios = _looked_up(*self.offered, known.used, 0.0) / shares
+        return known
 
-    def costs(self, values: Any) -> Floats:
+    def ratios_of(self, values: Any) -> Floats:
         return _looked_up(self.used, self.ratios, self.kinds(values), _UNUSED)
 
 

@@ -6,6 +6,7 @@ take every kind of it to be as dear as all the routes together suggest (see `avo
 stretch is then still `_DETOUR` times dearer than another way, it is split at its sharpest turn.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -27,8 +28,7 @@ from margem_planning.tracks.streets import streets_of
 _DETOUR = 3.0
 _LEAST_SHARE = 1 / 3
 """A smaller share of a route is a detour on the way, not the purpose of the trip."""
-_SAMPLED_SIDE = 512
-_AROUND = np.array([[[0, 0]], [[-1, 0]], [[1, 0]], [[0, -1]], [[0, 1]]])
+_SAMPLED_CELLS = 200_000
 
 
 def turning_points(
@@ -106,16 +106,24 @@ class GridCircuits:
         low = np.maximum(ends.min(axis=0) - gap - 8, 0)
         blocked = grid.blocked[*map(slice, low, ends.max(axis=0) + gap + 9, strict=True)]
         window = Grid(np.where(blocked, np.float32("nan"), np.float32(0)), grid.moves)
-        costs = self._costs(np.moveaxis(np.indices(window.shape), 0, -1) + low).ravel()
-        try:
-            index, amount = window.parts(AStar().best(Trip(window, *(ends - low)), costs))
-        except NoPathError:
-            return True
-        observed = self._costs(self._around(joining.line(stretch, 8), self._noise)).min(axis=0)
-        return bool(length * observed.mean() <= _DETOUR * (costs[index] @ amount))
+        trip, offered = Trip(window, *(ends - low)), self._values(np.indices(window.shape).T + low)
+        walked = self._values(self._around(joining.line(stretch, 8), self._noise))
+        for layers in self._readings:
+            costs = _dearest(layers, offered).T.ravel()
+            try:
+                index, amount = window.parts(AStar().best(trip, costs))
+            except NoPathError:
+                return True
+            observed = length * _dearest(layers, walked).min(axis=0).mean()
+            if observed <= _DETOUR * (costs[index] @ amount):
+                return True
+        return False
 
     def _around(self, cells: Ints, radius: int) -> Ints:
-        return np.clip(cells + radius * _AROUND, 0, np.subtract(self.grid.shape, 1))
+        """Return the cells, and then those up to `radius` away along each row and column."""
+        steps = np.arange(-radius, radius + 1)[:, None, None]
+        offsets = np.concatenate([[[(0, 0)]], steps * (1, 0), steps * (0, 1)])
+        return np.clip(cells + offsets, 0, np.subtract(self.grid.shape, 1))
 
     def _values(self, cells: Ints) -> list[Any]:
         """Return each layer at some cells, and then how much the heights round them differ."""
@@ -125,10 +133,6 @@ class GridCircuits:
             values.append(np.ptp(heights, axis=1).reshape(cells.shape[:-1]))
         return values
 
-    def _costs(self, cells: Ints) -> Floats:
-        layers = zip(self._layers, self._values(cells), strict=True)
-        return np.max([layer.costs(values) for layer, values in layers], axis=0)
-
     @cached_property
     def _lines(self) -> list[Ints]:
         return [joining.line(track, self.grid.moves) for track in self.tracks]
@@ -136,23 +140,37 @@ class GridCircuits:
     @cached_property
     def _noise(self) -> int:
         padded = [np.concatenate([track[:1], track, track[-1:]]) for track in self.tracks]
-        return round(joining.jitter(padded, self._lines))
+        return min(max(round(joining.jitter(padded, self._lines)), 1), 8)
 
     @cached_property
-    def _layers(self) -> list[Avoidance]:
-        """A kind of ground counts as used only where noise alone cannot have put a fix on it."""
-        grid, step = self.grid, max(self.grid.shape) // _SAMPLED_SIDE + 1
-        sample = np.argwhere(~grid.blocked[::step, ::step]) * step
-        walked = self._values(self._around(np.concatenate(self._lines), self._noise))
-        layers = []
+    def _readings(self) -> list[list[Avoidance]]:
+        """Return two sets of costs, since noisy fixes at the edge of some ground allow two views.
+
+        The traveller may have kept off it, as beside a river: then ground counts as used only
+        well inside it. Or it may be a trail: then a fix counts for the ground near it that is the
+        most sought out.
+        """
+        grid, step = self.grid, math.isqrt(self.grid.n_sites // _SAMPLED_CELLS) + 1
+        sample, cells = (
+            np.argwhere(~grid.blocked[::step, ::step]) * step,
+            np.concatenate(self._lines),
+        )
+        walked = self._values(self._around(cells[:: len(cells) // _SAMPLED_CELLS + 1], self._noise))
+        kept_off, followed = [], []
         for name, available, values in zip(
             [*grid.names, None], self._values(sample), walked, strict=False
         ):
             layer = Avoidance(name in grid.categories, available, np.ones(len(sample)))
-            kinds = layer.kinds(values)
-            layer.observe(kinds[0], 1.0 * (kinds == kinds[0]).all(axis=0))
-            layers.append(layer)
-        return layers
+            kinds, each = layer.kinds(values), np.ones(values.shape[1])
+            sought = layer.observed(kinds[0], each).ratios_of(values).argmin(axis=0)
+            kept_off.append(layer.observed(kinds[0], each * (kinds == kinds[0]).all(axis=0)))
+            followed.append(layer.observed(kinds[sought, np.arange(len(each))], each))
+        return [kept_off, followed]
+
+
+def _dearest(layers: Sequence[Avoidance], values: Sequence[Any]) -> Floats:
+    ratios = [layer.ratios_of(own) for layer, own in zip(layers, values, strict=True)]
+    return np.max(ratios, axis=0).clip(min=1)
 
 
 def _travelled(points: Any) -> Floats:
@@ -164,7 +182,7 @@ class NetworkCircuits:
 
     def __init__(self, network: Network, edges: Ints) -> None:
         """`edges` are those of all the routes, end to end."""
-        self.network, self.edges, self.placed = network, routes, network.geometry is not None
+        self.network, self.edges, self.placed = network, edges, network.geometry is not None
         if self.placed:
             self.tails, self.heads = network.geometry_in_metres.ends.swapaxes(0, 1)
             self.lengths = streets_of(network).lengths
@@ -194,6 +212,6 @@ class NetworkCircuits:
         factors = np.ones(network.n_sites)
         for values in network.attributes.values():
             attribute = Avoidance(values.dtype.kind != "f", values, self.lengths)
-            attribute.observe(attribute.kinds(values), uses * self.lengths)
-            factors = np.maximum(factors, attribute.costs(values))
+            attribute = attribute.observed(attribute.kinds(values), uses * self.lengths)
+            factors = np.maximum(factors, attribute.ratios_of(values))
         return np.append(factors * self.lengths, np.zeros(network.n_parts - network.n_sites))

@@ -6,9 +6,9 @@ A state is a place on an edge near a fix, as in Newson and Krumm (2009). The wal
     + length of the walk / β  +  its turns
     + `_SKIP` for each fix that it leaves out  +  `_BREAK` for each piece that it is broken into.
 
-σ is the track's noise, and β is 2σ plus a fifth of the distance between its fixes. Since length is paid
-for, a stray fix is cheaper to leave out than to visit, and no spur is invented. Between pieces the
-straight line is paid at twice its length, so a missing or reversed street breaks the walk where
+σ is the track's noise, and β is 2σ plus a fifth of the distance between its fixes. Since length is
+paid for, a stray fix is cheaper to leave out than to visit, and no spur is invented. Between pieces
+the straight line is paid at twice its length, so a missing or reversed street breaks the walk where
 a detour would cost more. The cost of a move is linear in its length, so one search from all the
 states of a fix reaches all those of the next.
 """

@@ -157,7 +157,7 @@ def _outside(points: Floats, map_points: Floats, margin: float) -> NDArray[np.bo
 def _matched(
     snapper: Snapper, points: Floats, starts: Ints, accuracy: float | None
 ) -> tuple[matching.Matches, Floats]:
-    """Match stretches of track, in chunks on threads. Return the walks, and each stretch's noise."""
+    """Match stretches of track, in chunks on threads. Return the walks, and each one's noise."""
     network, done = snapper.network, []
     turns = matching.Turns(network.turns.starts, network.turns.heads, network.turn_kinds)
     sigmas = np.full(len(starts) - 1, accuracy / 2) if accuracy else _noise(snapper, points, starts)
