@@ -95,15 +95,18 @@ class Steps(NamedTuple):
 
 def steps(moves: int, height: Any, width: Any, skew: Any = 0.0) -> Steps:
     """Measure each move by the mean shape of the cells at its two ends."""
-    sizes = np.array(np.broadcast_arrays(*Metric(height, width, skew).fields()))
-    _, rows, columns = sizes.shape
-    padded = np.pad(sizes, [(0, 0), (2, 2), (2, 2)], "edge")
-    lengths = np.empty((rows * columns, moves))
-    for move, (down, across) in enumerate(MOVES[:moves, :2].tolist()):
-        tall, wide, lean = (sizes + padded[:, 2 + down :, 2 + across :][:, :rows, :columns]) / 2
+    sizes = np.broadcast_arrays(*Metric(height, width, skew).fields())
+    (rows, columns), (down, across) = sizes[0].shape, MOVES[:moves, :2].T
+    lengths, band = np.empty((rows, columns, moves)), max(1, 2**12 // columns)
+    landing_columns = (np.arange(columns)[:, None] + across).clip(0, columns - 1)
+    for top in range(0, rows, band):
+        own = np.arange(top, min(top + band, rows))
+        landing = (own[:, None, None] + down).clip(0, rows - 1), landing_columns
+        tall, wide, lean = ((size[own, :, None] + size[landing]) / 2 for size in sizes)
         tall, wide = down * tall, across * wide
-        lengths[:, move] = np.hypot(tall * np.sqrt(1 - lean**2), wide + tall * lean).ravel()
-    return Steps(lengths, _facets(tuple(lengths.min(axis=0).tolist())), columns > 1)
+        lengths[own] = np.hypot(tall * np.sqrt(1 - lean**2), wide + tall * lean)
+    shortest = tuple(lengths.min(axis=0).min(axis=0).tolist())
+    return Steps(lengths.reshape(-1, moves), _facets(shortest), columns > 1)
 
 
 @functools.lru_cache(64)

@@ -100,15 +100,17 @@ def _panels(
     figure: FigureBase, painters: Sequence[Painter], sides: int, legend: Sequence[str]
 ) -> Any:
     """Size the figure for the maps and the legend of classes, and return each map's axes."""
-    across = min(len(painters), 2 if painters[0].aspect < 1.2 else 3)
-    down = -(-len(painters) // across)
+    aspect = float(np.clip(max(painter.aspect for painter in painters), 0.35, 1.6))
+    maps = min(len(painters), 1 if sides > 2 else 2 if aspect < 1.2 else 3)
+    across, down = maps * sides, -(-len(painters) // maps)
+    if len(painters) == 1 and aspect < 0.7:  # The panels of one wide map go above each other.
+        across, down = 1, sides
     if isinstance(figure, Figure):
-        aspect = float(np.clip(max(painter.aspect for painter in painters), 0.35, 1.6))
-        width = min(8 if sides == 1 else 5.6, 16 / (across * sides), 7.5 / aspect)
+        width = min(11 if across == 1 else 5.6, 16 / across, 7.5 / aspect, 24 / (aspect * down))
         margin = 0.6 + 0.08 * max(map(len, legend)) if legend else 0
         height = max((width * aspect + 0.4) * down, 0.2 * len(legend) + 0.4)
-        figure.set_size_inches(width * across * sides + 1 + margin, height + 0.5)
-    panels = figure.subplots(down, across * sides, squeeze=False).reshape(-1, sides)
+        figure.set_size_inches(width * across + 1 + margin, height + 0.5)
+    panels = figure.subplots(down, across, squeeze=False).reshape(-1, sides)
     for axes in panels.ravel():
         axes.set_axis_off()
     return panels
@@ -151,7 +153,7 @@ def _scale(
         return Normalize(1, 2), 1.0, "neither"
     unit = float(np.median(costs[known] / expected[known]) or 1) if learned else 1.0
     costs = costs[known] / unit
-    low, high = np.quantile(costs, [0.01, 0.99] if learned else [0, 1])
+    low, high = np.quantile(costs, [0.02, 0.95] if learned else [0, 1])
     low, high = (min(low, expected.min()), max(high, expected.max())) if learned else (low, high)
     below, above = bool(costs.min() < 0.99 * low), bool(costs.max() > 1.01 * high)
     clipped = ("neither", "min", "max", "both")[learned * (below + 2 * above)]
@@ -184,7 +186,7 @@ def _colour_bar(figure: FigureBase, panels: Any, norm: Any, learned: bool, clipp
     bar.outline.set_visible(False)
     low, high = norm.vmin, norm.vmax
     if isinstance(norm, LogNorm):
-        steps = (1, 2, 3, 5) if high < 200 * low else (1,)
+        steps = (1, 1.5, 2, 3, 5, 7) if high < 20 * low else (1, 2, 5) if high < 200 * low else (1,)
         powers = range(int(np.log10(low)) - 1, int(np.log10(high)) + 1)
         ticks = [step * 10.0**power for power in powers for step in steps]
         bar.set_ticks([tick for tick in ticks if 0.999 * low <= tick <= high])
