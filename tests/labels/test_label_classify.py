@@ -76,13 +76,6 @@ def test_a_ready_matrix_is_not_copied_and_an_untidy_one_is_not_changed():
     assert untidy.indices.tolist() == [2, 0, 2]
 
 
-@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
-def test_a_subset_of_the_problem_still_has_rows(form):
-    part = model().fit(form(X), NUMBERS).problem(form(X), NUMBERS).subset([5, 2])
-    assert np.array_equal(part.rows @ np.eye(3), X[[5, 2]])
-    assert part.samples.labels.tolist() == [2, 2]
-
-
 def test_two_classes_have_one_vector_with_a_bias():
     line = np.array([[10.0], [11], [12], [13]])
     fitted = margem.compose("classify", learner=Structured(max_passes=9999)).fit(line, [0, 0, 1, 1])

@@ -9,7 +9,7 @@ from scipy import sparse as scipy_sparse
 import margem
 from margem import sparse
 from margem_labels.sequence import report
-from margem_labels.sequence.numbering import Numbering
+from margem_labels.sequence.features.numbering import Numbering
 from margem_labels.sequence.sentence import Sentence
 from margem_labels.sequence.viterbi import Viterbi
 

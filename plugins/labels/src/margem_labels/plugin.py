@@ -19,7 +19,7 @@ def margem_feature_maps() -> dict[str, str]:
     return {
         "classes": "margem_labels.classify.features:ClassFeatures",
         "labels": "margem_labels.multilabel.features:LabelFeatures",
-        "chain": "margem_labels.sequence.features:ChainFeatures",
+        "chain": "margem_labels.sequence.features.chain:ChainFeatures",
         "pairs": "margem_labels.matching.features:PairFeatures",
         "candidates": "margem_labels.common.candidate_features:CandidateFeatures",
     }

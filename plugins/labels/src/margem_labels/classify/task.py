@@ -28,7 +28,6 @@ class Classify(RowTask):
     )
 
     structure = "flat"
-    gives = {"samples", "labels"}
     defaults = {"features": "classes", "loss": "hamming", "oracle": "argmax", "learner": "svm"}
     packages = {"svm": "margem-svm"}
 

@@ -50,6 +50,12 @@ class Columns:
         texts = {name: words.take(rows) for name, words in self.texts.items()}
         return Columns(self.numbers[rows], texts, self.names)
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        if self.texts:
+            raise InputError(f"the columns {list(self.texts)} hold text, not numbers")
+        dense = self.numbers if isinstance(self.numbers, np.ndarray) else self.numbers.toarray()
+        return np.array(dense, dtype, copy=copy)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), self.numbers.shape[1] + len(self.texts)
@@ -94,9 +100,7 @@ class Selection:
         return len(self.rows)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
-        if self.table.texts:
-            raise InputError(f"the columns {list(self.table.texts)} hold text, not numbers")
-        return np.where(self.rows[..., None] < 0, np.nan, self.table.numbers[self.rows])
+        return np.where(self.rows[..., None] < 0, np.nan, np.asarray(self.table)[self.rows])
 
     def listed_rows(self) -> Ints:
         return self.rows if self.rows.ndim == 1 else self.rows[self.rows >= 0]

@@ -30,6 +30,8 @@ class Schema:
         """Return this schema's columns of an array, a sparse matrix, a data frame or a file."""
         if isinstance(X, Selection):
             X = X.table[X.listed_rows()]
+        elif isinstance(X, list) and X and isinstance(X[0], Columns):
+            return self.joined(X)
         if isinstance(X, Columns):
             found = self._of_file(X, what)
         elif (frame := frames.as_frame(X)) is not None:

@@ -12,7 +12,7 @@ class Argmax(Oracle):
     """Pick the class or candidate with the best score; the first, in a tie."""
 
     structure = "flat"
-    gives = {"exact", "k-best"}
+    gives = {"exact"}
 
     def best(self, x: Any, scores: Floats) -> int:
         return int(scores.argmax())

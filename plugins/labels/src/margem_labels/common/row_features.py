@@ -17,8 +17,6 @@ class RowFeatures(FeatureMap):
     scores one further weight.
     """
 
-    gives = {"linear", "sites"}
-
     width: int = learned(0)
     """The columns of a row."""
 

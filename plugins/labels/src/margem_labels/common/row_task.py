@@ -84,8 +84,6 @@ class RowTask(TableTask):
             found["support_vectors_"] = coding.raw_rows(found["support_vectors_"], self.coding)
         return found
 
-    restated = in_user_units
-
     def feature_names(self, model: Model) -> Sequence[Any]:
         """Name the columns of the coded rows; those of a LIBSVM file by their indices."""
         if self.names:

@@ -41,7 +41,7 @@ class Assignment(Oracle):
     """Find the best one-to-one matching, or the best assignment under quotas, exactly."""
 
     structure = "pairs"
-    gives = {"exact", "k-best"}
+    gives = {"exact"}
 
     def best(self, x: Market, scores: Floats) -> Ints:
         if (chosen := _solve(*_problem(x, scores))) is None:

@@ -14,7 +14,7 @@ class LabelFeatures(RowFeatures):
     """A weight vector and a bias for each label that is on, and four weights for each link."""
 
     structure = "label-tree"
-    gives = {"linear", "sites", PER_LABEL}
+    gives = {"linear", PER_LABEL}
 
     def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
         rows, parents = self.encode(inputs), inputs[0].tree.parents
@@ -29,8 +29,12 @@ class LabelFeatures(RowFeatures):
     def blank(self) -> int:
         return self.channels
 
+    def link_weights(self, weights: Floats) -> Floats:
+        """Return a row for each label: its link's weights for 00, 01, 10 and 11, parent first."""
+        return weights[(self.width + 1) * self.channels : self.size].reshape(-1, 4)
+
     def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Any:
         table = np.zeros((len(chunk), self.size - (self.width - 1) * self.channels))
         table[:, : self.channels] = super().scores_many(encoded, chunk, weights)
-        table[:, 2 * self.channels :] = weights[(self.width + 1) * self.channels :]
+        table[:, 2 * self.channels :] = self.link_weights(weights).ravel()
         return table

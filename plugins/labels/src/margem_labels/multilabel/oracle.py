@@ -18,7 +18,7 @@ class LabelTree(Oracle):
     """Find the best set of labels exactly, in time linear in their number."""
 
     structure = "label-tree"
-    gives = {"exact", "k-best"}
+    gives = {"exact"}
 
     def best(self, x: Linked, scores: Floats) -> np.ndarray:
         return _best(scores, *x.tree)

@@ -13,6 +13,7 @@ from margem_labels.columns.schema import Schema
 from margem_labels.common import figures
 from margem_labels.common.row_task import RowTask
 from margem_labels.multilabel import marks
+from margem_labels.multilabel.features import LabelFeatures
 from margem_labels.multilabel.oracle import parts_of
 from margem_labels.multilabel.tree import INDEPENDENT, Linked, LinkedRows, Tree, chow_liu, rooted
 
@@ -54,7 +55,7 @@ class Multilabel(RowTask):
         linked = self.links is not None and not (
             isinstance(self.links, str) and self.links == "none"
         )
-        return {"labels"} if linked else {"labels", INDEPENDENT, "decisions"}
+        return set() if linked else {INDEPENDENT, "decisions"}
 
     @cached_property
     def tree(self) -> Tree:
@@ -146,10 +147,9 @@ class Multilabel(RowTask):
         """List the links and features. A link's pull, if positive, makes two labels agree."""
         labels, parents = self.classes_.tolist(), self.tree.parents
         links = []
-        if self.pairs:
-            end = model.composition_.features.size
-            tables = model.composition_.learner.weights[end - 4 * len(labels) : end].reshape(-1, 4)
-            pulls = tables @ [1, -1, -1, 1]
+        features, weights = model.composition_.features, model.composition_.learner.weights
+        if self.pairs and isinstance(features, LabelFeatures) and weights is not None:
+            pulls = features.link_weights(weights) @ [1, -1, -1, 1]
             links = [
                 {"label": labels[parents[child]], "with": labels[child], "pull": pulls.item(child)}
                 for child in np.argsort(-abs(pulls), kind="stable")

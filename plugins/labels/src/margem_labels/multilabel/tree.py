@@ -10,7 +10,10 @@ from margem import CompositionError, Fact, Floats, Ints
 INDEPENDENT = Fact("independent labels")
 """What the task gives when no labels are linked."""
 PER_LABEL = Fact("a weight vector for each label")
-"""What a feature map gives if each label scores the same row with weights of its own."""
+"""What a feature map gives if each label scores the same row with weights of its own.
+
+`features` must then list the same values for each label, in the same order and each index once.
+"""
 
 
 class Tree(NamedTuple):

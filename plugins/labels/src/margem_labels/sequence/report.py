@@ -7,7 +7,7 @@ import numpy as np
 from margem import Floats, Ints, Model
 from margem_labels.common import figures
 from margem_labels.sequence import chunks, tags
-from margem_labels.sequence.features import ChainFeatures
+from margem_labels.sequence.features.chain import ChainFeatures
 
 _TRANSITIONS, _FEATURES_PER_TAG = 10, 3
 

@@ -24,7 +24,9 @@ from margem import (
 from margem_labels.columns import coding
 from margem_labels.columns.batches import Lazy, mapped
 from margem_labels.columns.coding import Coding
-from margem_labels.sequence import chunks, conll, conll_layout, report, sentence, tags, token_frames
+from margem_labels.sequence import chunks, report, sentence, tags, token_frames
+from margem_labels.sequence.files import conll
+from margem_labels.sequence.files.layout import plan
 from margem_labels.sequence.sentence import Sentence, lengths_of, list_all_parts, list_parts
 from margem_labels.sequence.tags import Tags, flattened
 
@@ -38,7 +40,6 @@ class Tagging(Task):
     """Give each token of a sentence a tag."""
 
     structure = "sequence"
-    gives = {"labels"}
     defaults = {
         "features": "chain",
         "oracle": "viterbi",
@@ -204,9 +205,9 @@ class Tagging(Task):
         return report.describe(model)
 
     def draw(self, figure: FigureBase, model: Model, data: Data, predictions: Any) -> None:
-        from margem_labels.sequence import picture
+        from margem_labels.sequence import pictures
 
-        picture.draw(figure, model, data, predictions)
+        pictures.draw(figure, model, data, predictions)
 
     def demo(self) -> Demo:
         from margem_labels.sequence.demo import notes
@@ -232,7 +233,7 @@ class Tagging(Task):
 
     def _layout_of(self, parsed: Iterable[conll.File]) -> dict[str, Any]:
         known = self.width, self.names
-        return conll_layout.plan(parsed, self.label, self.columns, *known, self.ignore_case)
+        return plan(parsed, self.label, self.columns, *known, self.ignore_case)
 
     def write(self, path: Path, data: Data, predictions: Any) -> None:
         conll.write(path, data, predictions)

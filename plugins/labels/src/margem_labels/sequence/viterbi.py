@@ -22,7 +22,7 @@ class Viterbi(Oracle):
     """The best tags for a sentence, exactly, with no forbidden transition."""
 
     structure = "sequence"
-    gives = {"exact", "k-best"}
+    gives = {"exact"}
 
     def best(self, x: Sentence, scores: Floats) -> Ints:
         tags = np.empty(x.length, np.int64)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from margem import CompositionError, InputError, Ints, compiled, limits
-from margem_labels.sequence.rows import ONES, Rows
+from margem_labels.sequence.features.token_rows import ONES, TokenRows
 from margem_labels.sequence.sentence import FORMS, Sentence, blocks, lengths_of
 
 Token = tuple[str, ...]
@@ -73,7 +73,7 @@ class Templates:
         tokens: Sequence[Token],
         places: Ints,
         number: Callable[[Ints], np.ndarray],
-    ) -> Rows:
+    ) -> TokenRows:
         """Return the rows of all tokens, from `distinct_tokens` and a numbering of the keys."""
         each, lengths = len(self.terms), lengths_of(sentences)
         limits.check(len(places) * each, limits.ARRAY_VALUES, "token features", "Split the data.")
@@ -85,7 +85,7 @@ class Templates:
             end = begin + lengths[first:last].sum()
             keys = _keys(codes, places[begin:end], lengths[first:last], self._table, self._firsts)
             columns[begin * each : end * each], begin = number(keys), end
-        return Rows(np.arange(len(places) + 1) * each, columns, ONES)
+        return TokenRows(np.arange(len(places) + 1) * each, columns, ONES)
 
     def name(self, key: int) -> str:
         number = int(np.searchsorted(self._firsts, key, "right")) - 1

@@ -8,8 +8,8 @@ from typing import Any
 
 from margem import CompositionError, InputError
 from margem_labels.columns import words
-from margem_labels.sequence import conll
-from margem_labels.sequence.conll import FIELDS, TAG_NAME, WORD_NAME, File
+from margem_labels.sequence.files import conll
+from margem_labels.sequence.files.conll import FIELDS, TAG_NAME, WORD_NAME, File
 
 _PLAIN_TAG_NAMES = {"tag", "tags", "label", "labels"}
 

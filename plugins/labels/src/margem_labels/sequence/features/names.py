@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margem import Floats, InputError, Ints, compiled
-from margem_labels.sequence.numbering import Numbering
-from margem_labels.sequence.rows import ONES, Rows
+from margem_labels.sequence.features.numbering import Numbering
+from margem_labels.sequence.features.token_rows import ONES, TokenRows
 from margem_labels.sequence.sentence import FORMS, Sentence, blocks, lengths_of
 
 _FAULTS = (TypeError, ValueError, OverflowError, RecursionError)
@@ -43,7 +43,7 @@ class Block(NamedTuple):
 
 def extract(
     sentences: Sequence[Sentence], numbering: Numbering, grow: bool
-) -> tuple[Rows, list[str]]:
+) -> tuple[TokenRows, list[str]]:
     """Return the rows of all tokens, and the names that `grow` added; without it they are -1."""
     counts, columns, values, new = [0], [], [], []
     for first, last in blocks(lengths_of(sentences)):
@@ -55,7 +55,7 @@ def extract(
         counts += map(len, block.tokens)
         columns.append(numbers)
         values.append(block.values)
-    rows = Rows(np.cumsum(counts), np.concatenate(columns), ONES)
+    rows = TokenRows(np.cumsum(counts), np.concatenate(columns), ONES)
     if any(part is not None for part in values):
         pairs = zip(columns, values, strict=True)
         filled = [np.ones(len(numbers)) if part is None else part for numbers, part in pairs]

@@ -28,11 +28,11 @@ from margem import (
     sparse,
 )
 from margem_labels.columns.batches import mapped
-from margem_labels.sequence import names, rows
-from margem_labels.sequence.numbering import Numbering
-from margem_labels.sequence.rows import Rows
+from margem_labels.sequence.features import names, token_rows
+from margem_labels.sequence.features.numbering import Numbering
+from margem_labels.sequence.features.templates import Templates, distinct_tokens
+from margem_labels.sequence.features.token_rows import TokenRows
 from margem_labels.sequence.sentence import FORMS, Sentence, lengths_of
-from margem_labels.sequence.templates import Templates, distinct_tokens
 
 _PACKED_SCORES = 2**22
 """A batch with more scores than this is scored one sentence at a time, to save memory."""
@@ -42,7 +42,6 @@ class ChainFeatures(FeatureMap):
     """A weight for each feature with each tag, and one for each pair of neighbouring tags."""
 
     structure = "sequence"
-    gives = {"linear", "sites"}
 
     templates: str = setting(
         "built-in", "The features made from words, such as 'built-in suffix5[0] word[-1]+col2[0]'."
@@ -63,21 +62,21 @@ class ChainFeatures(FeatureMap):
     grammar: dict[str, Any] = learned()
     """The templates in full, the columns of a token, and the values of each view."""
 
-    def fit(self, task: Any, inputs: Sequence[Sentence], outputs: Sequence[Any]) -> list[Rows]:
-        encoded = rows.without_zeros(self._lay_out(task, [inputs]))
-        self.squares, self.capped_squares = rows.mean_squares([encoded])
+    def fit(self, task: Any, inputs: Sequence[Sentence], outputs: Sequence[Any]) -> list[TokenRows]:
+        encoded = token_rows.without_zeros(self._lay_out(task, [inputs]))
+        self.squares, self.capped_squares = token_rows.mean_squares([encoded])
         return encoded
 
     def fit_batches(self, task: Any, batches: Iterable[tuple[Any, Any]]) -> None:
         inputs = mapped(itemgetter(0), batches)
         self._lay_out(task, inputs)
-        self.squares, self.capped_squares = rows.mean_squares(map(self.encode, inputs))
+        self.squares, self.capped_squares = token_rows.mean_squares(map(self.encode, inputs))
 
-    def encode(self, inputs: Sequence[Sentence]) -> list[Rows]:
+    def encode(self, inputs: Sequence[Sentence]) -> list[TokenRows]:
         if self.form == "numbers":
             if any(x.tokens.shape != (x.length, self.width) for x in inputs):
                 raise ValueError("the tokens do not fit the features")
-            return rows.of_matrices([x.tokens for x in inputs], self.width)
+            return token_rows.of_matrices([x.tokens for x in inputs], self.width)
         if self.form == "names":
             found, _ = names.extract(inputs, self._numbering, grow=False)
         else:
@@ -85,7 +84,7 @@ class ChainFeatures(FeatureMap):
             found = self._templates.extract(inputs, *tokens, self._numbering.find)
         return found.keeping(found.columns).split(lengths_of(inputs))
 
-    def scores(self, x: Rows, weights: Floats) -> Floats:
+    def scores(self, x: TokenRows, weights: Floats) -> Floats:
         starts, columns, values, _, full = x
         n_tags = self.channels
         if len(weights) != self.size:
@@ -95,11 +94,11 @@ class ChainFeatures(FeatureMap):
             table = x.matrix(self.width).dot(weights[:end].reshape(self.width, n_tags))
             return np.concatenate((table.ravel(), weights[end:]))
         scores = np.empty((len(starts) - 1) * n_tags + (n_tags + 1) ** 2)
-        rows.score(starts, columns, values, weights, n_tags, scores)
+        token_rows.score(starts, columns, values, weights, n_tags, scores)
         return scores
 
     def scores_many(
-        self, encoded: Sequence[Rows], chunk: Ints, weights: Floats
+        self, encoded: Sequence[TokenRows], chunk: Ints, weights: Floats
     ) -> Iterable[Floats]:
         sentences, n_tags = [encoded[number] for number in chunk.tolist()], self.channels
         sizes = np.array([len(x[0]) - 1 for x in sentences]) * n_tags + (n_tags + 1) ** 2
@@ -110,22 +109,22 @@ class ChainFeatures(FeatureMap):
         if sentences[0].full:
             end, table = self.width * n_tags, np.concatenate([x[3] for x in sentences])
             tokens = table.dot(weights[:end].reshape(self.width, n_tags))
-            rows.follow_with_links(tokens.ravel(), weights[end:], *packed.arrays)
+            token_rows.follow_with_links(tokens.ravel(), weights[end:], *packed.arrays)
         else:
-            joined, bounds = rows.batch(sentences)
-            rows.score_all(*joined[:3], bounds, weights, n_tags, *packed.arrays)
+            joined, bounds = token_rows.batch(sentences)
+            token_rows.score_all(*joined[:3], bounds, weights, n_tags, *packed.arrays)
         return packed
 
-    def features(self, x: Rows, parts: Sparse) -> Sparse:
+    def features(self, x: TokenRows, parts: Sparse) -> Sparse:
         index, amounts = parts
-        return rows.features(x[0], x[1], x[2], index, amounts, self.channels, self.width)
+        return token_rows.features(x[0], x[1], x[2], index, amounts, self.channels, self.width)
 
-    def features_many(self, encoded: Sequence[Rows], parts: sparse.Rows) -> sparse.Rows:
-        joined, bounds = rows.batch(encoded)
-        found = rows.features_all(*joined[:3], bounds, *parts, self.channels, self.width)
+    def features_many(self, encoded: Sequence[TokenRows], parts: sparse.Rows) -> sparse.Rows:
+        joined, bounds = token_rows.batch(encoded)
+        found = token_rows.features_all(*joined[:3], bounds, *parts, self.channels, self.width)
         return sparse.Rows(*found)
 
-    def sites(self, x: Rows) -> Matrix:
+    def sites(self, x: TokenRows) -> Matrix:
         return x.matrix(self.width)
 
     def natural_rate(self, problem: Problem) -> float:
@@ -163,7 +162,7 @@ class ChainFeatures(FeatureMap):
         if self.form == "words":
             _ = self._templates
 
-    def _lay_out(self, task: Any, batches: Iterable[Sequence[Sentence]]) -> list[Rows]:
+    def _lay_out(self, task: Any, batches: Iterable[Sequence[Sentence]]) -> list[TokenRows]:
         """Settle the features and the number of weights, and return one batch encoded."""
         self.form, self.width, self.channels = task.form, task.width, len(task.classes_)
         if self.form != "words" and self.templates != "built-in":
@@ -179,7 +178,9 @@ class ChainFeatures(FeatureMap):
         )
         return encoded
 
-    def _number_features(self, batches: Iterable[Sequence[Sentence]], columns: int) -> list[Rows]:
+    def _number_features(
+        self, batches: Iterable[Sequence[Sentence]], columns: int
+    ) -> list[TokenRows]:
         """Number the features that are seen often enough, and return the last batch's rows."""
         numbering, counts, seen = Numbering(np.empty(0, np.int64)), np.zeros(0, int), list[str]()
         parsed: Iterable[Any] = ((inputs, None) for inputs in batches)

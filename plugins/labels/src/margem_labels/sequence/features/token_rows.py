@@ -14,7 +14,7 @@ ONES = np.ones(1)
 """Stands for the values where all are 1."""
 
 
-class Rows(NamedTuple):
+class TokenRows(NamedTuple):
     """Token t has the features `starts[t]:starts[t + 1]` of two arrays that sentences share."""
 
     starts: Ints
@@ -41,20 +41,22 @@ class Rows(NamedTuple):
         matrix.sum_duplicates()
         return matrix
 
-    def keeping(self, numbers: np.ndarray) -> Rows:
+    def keeping(self, numbers: np.ndarray) -> TokenRows:
         """Give the entries these columns instead, and drop those that get -1."""
         places = np.flatnonzero(numbers >= 0)
         values = self.values if self.values is ONES else self.values[places]
-        return Rows(_kept_starts(self.starts, numbers), numbers[places], values)
+        return TokenRows(_kept_starts(self.starts, numbers), numbers[places], values)
 
-    def split(self, lengths: Ints) -> list[Rows]:
+    def split(self, lengths: Ints) -> list[TokenRows]:
         """Return the rows of each sentence."""
         starts, columns, values = self[:3]
         bounds = zip(lengths.tolist(), lengths.cumsum().tolist(), strict=True)
-        return [Rows(starts[end - length : end + 1], columns, values) for length, end in bounds]
+        return [
+            TokenRows(starts[end - length : end + 1], columns, values) for length, end in bounds
+        ]
 
 
-def of_matrices(matrices: list[Matrix], width: int) -> list[Rows]:
+def of_matrices(matrices: list[Matrix], width: int) -> list[TokenRows]:
     """Return the rows of checked matrices. Dense ones are not copied."""
     if all(isinstance(matrix, np.ndarray) for matrix in matrices):
         longest = max(map(len, matrices), default=0)
@@ -62,16 +64,17 @@ def of_matrices(matrices: list[Matrix], width: int) -> list[Rows]:
         columns = np.tile(np.arange(width, dtype=np.int32), longest)
         tables = [matrix if matrix.flags.writeable else matrix.copy() for matrix in matrices]
         return [
-            Rows(starts[: len(table) + 1], columns, table.ravel(), table, True) for table in tables
+            TokenRows(starts[: len(table) + 1], columns, table.ravel(), table, True)
+            for table in tables
         ]
     from scipy.sparse import csr_array, vstack
 
     whole = vstack([csr_array(matrix) for matrix in matrices], "csr")
-    rows = Rows(whole.indptr.astype(np.int64), whole.indices.astype(np.int32), whole.data)
+    rows = TokenRows(whole.indptr.astype(np.int64), whole.indices.astype(np.int32), whole.data)
     return rows.split(np.array([matrix.shape[0] for matrix in matrices]))
 
 
-def without_zeros(sentences: list[Rows]) -> list[Rows]:
+def without_zeros(sentences: list[TokenRows]) -> list[TokenRows]:
     """Drop the zeros from the entries of arrays that are mostly zero, which saves on each pass."""
     sample = [x.values for x in sentences[:: len(sentences) // 64 + 1]]
     if not sentences[0].full or 3 * sum(map(np.count_nonzero, sample)) >= sum(map(len, sample)):
@@ -82,23 +85,23 @@ def without_zeros(sentences: list[Rows]) -> list[Rows]:
     columns, values = np.empty(room, np.int32), np.empty(room)
     for x in sentences:
         tokens += _append_nonzeros(x.dense, starts[tokens:], columns, values)
-    lean = Rows(starts, columns, values).split(lengths)
-    return [Rows(*own[:3], x.dense) for own, x in zip(lean, sentences, strict=True)]
+    lean = TokenRows(starts, columns, values).split(lengths)
+    return [TokenRows(*own[:3], x.dense) for own, x in zip(lean, sentences, strict=True)]
 
 
-def batch(sentences: Sequence[Rows]) -> tuple[Rows, Ints]:
+def batch(sentences: Sequence[TokenRows]) -> tuple[TokenRows, Ints]:
     """Return the rows of several sentences. Number n has `starts[bounds[n]:bounds[n + 1]]`."""
     first, starts = sentences[0], [x[0] for x in sentences]
     bounds, joined = np.cumsum([0, *map(len, starts)]), np.concatenate(starts)
     if not first.full:
-        return Rows(joined, first.columns, first.values), bounds
+        return TokenRows(joined, first.columns, first.values), bounds
     table = np.concatenate([x[3] for x in sentences])
     tokens_before = bounds[:-1] - np.arange(len(sentences))
     joined += (tokens_before * table.shape[1]).repeat(np.diff(bounds))
     return of_matrices([table], table.shape[1])[0]._replace(starts=joined), bounds
 
 
-def mean_squares(batches: Iterable[list[Rows]]) -> tuple[float, float]:
+def mean_squares(batches: Iterable[list[TokenRows]]) -> tuple[float, float]:
     """Return the mean squared length of a row, with values cut to the median size, and to 1.
 
     The median is taken as at least 1. Without a cut, one large column would hide all the others.
@@ -118,7 +121,7 @@ def mean_squares(batches: Iterable[list[Rows]]) -> tuple[float, float]:
     return float(usual), float(capped)
 
 
-def _runs_of_values(sentences: list[Rows]) -> Iterator[tuple[Floats, int]]:
+def _runs_of_values(sentences: list[TokenRows]) -> Iterator[tuple[Floats, int]]:
     """Yield the values of a batch in runs, with the number of times that each run occurs."""
     if sentences[0].full:
         for at in range(0, len(sentences), 256):

@@ -1,0 +1,1 @@
+"""The features of tokens, from rows of numbers, names or templates."""
