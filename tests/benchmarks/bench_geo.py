@@ -1,6 +1,7 @@
 """Routes from users' files: GeoTIFF and GPX, aerial photos, and the speed of reading."""
 
 import json
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,9 @@ from scipy.sparse.csgraph import dijkstra
 
 import margem
 from margem import tables
+from margem_planning import Trip
+from margem_planning.landscape import Walker, landscape
+from margem_planning.oracles import AStar
 from tests.benchmarks.harness import DATA, MARGEM, Row, command, duration, timed
 
 ROUTES = DATA / "routes"
@@ -94,6 +98,7 @@ def job_vinschgau():
             best = hikes(graph, source.width, 40, seed=1)
             save_gpx(seen, source, hikes(graph, source.width, 30, seed=0))
             save_gpx(new, source, [route[[0, -1]] for route in best])
+            options += ["--set", "layers=numbers"]
             run = command(
                 MARGEM, "plan", dem, new, "--learn", seen, "-o", out, "--surface", surface
             )
@@ -138,6 +143,24 @@ def job_photos():
     )
 
 
+def job_blocks():
+    """Error-free tracks with every tenth cell, on a map large enough for automatic blocks."""
+    grid, random, walker = landscape(1200, 3), np.random.default_rng(0), Walker()
+    ends = [pair for pair in random.integers(1200, size=(200, 2, 2)) if math.dist(*pair) > 600]
+    trips, new = ([Trip(grid, *pair) for pair in part] for part in (ends[:40], ends[40:60]))
+    routes = [AStar().best(trip, walker.surface(grid)) for trip in trips]
+    tracks = [np.vstack([route[:-1:10], route[-1:]]) for route in routes]
+    blocks, cells = (margem.compose("route", cell=cell).fit(trips, tracks) for cell in ("auto", 1))
+    ours, exact = (walker.excess(new, model.predict(new)) for model in (blocks, cells))
+    yield Row(
+        "1,200² cells, 40 sparse tracks: excess true cost after training on automatic blocks",
+        f"**{ours:.2%}** in {duration(blocks.report_.seconds)} with cell {blocks.cell_}; "
+        f"{exact:.2%} in {duration(cells.report_.seconds)} on every cell",
+        "within 1 point",
+        ours <= exact + 0.01,
+    )
+
+
 def job_tables():
     random = np.random.default_rng(0)
 
@@ -174,6 +197,7 @@ def job_scaling():
             seconds = timed(lambda: margem.compose("route").read(dem, cover, tracks), 2)[0]  # noqa: B023
             outputs = {"-o": "r.geojson", "--cost-to-go": "togo.tif", "--picture": "p.png"}
             options = [word for key, name in outputs.items() for word in (key, Path(scratch, name))]
+            options += ["--set", "layers=numbers"]
             run = command(
                 MARGEM, "plan", dem, "--from", "0,0", "--to", f"{side - 1},{side - 1}", *options
             )

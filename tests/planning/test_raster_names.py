@@ -7,7 +7,7 @@ from PIL import Image
 import margem
 from margem import InputError
 from margem_planning import Grid, Trip, cost_surface, shortest_path
-from tests.planning.raster_files import Reader, array, layer, smooth, text, tiff
+from tests.planning.raster_files import NORTH, WEST, Reader, array, layer, smooth, text, tiff
 
 LAYERS = {name: smooth(12, seed) for seed, name in enumerate(["wetness", "ndvi", "noise", "dem"])}
 COVER = (3 * smooth(12, 9)).astype("u1")
@@ -118,3 +118,25 @@ def test_a_fill_value_in_a_python_grid_is_refused(fill):
     wet[5, 5] = fill
     with pytest.raises(InputError, match=r"'wet' holds .* make it NaN"):
         margem.compose("route").fit([Trip(Grid({"wet": wet}), (0, 0), (0, 9))], [[(0, 0), (0, 9)]])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_training_does_not_depend_on_the_order_of_files_or_on_units(seed):
+    pytest.importorskip("margem_perceptron")
+    wet, heights = smooth(24, seed), 30.0 * smooth(24, seed + 9).astype(float)
+    routes = [shortest_path(1 + 9 * wet, (k, 0), (23 - k, 23)).nodes for k in range(0, 24, 2)]
+    rows = (f"{k},{row},{column}\n" for k, route in enumerate(routes) for row, column in route)
+    tracks, foot = text("r.csv", "route,row,col\n" + "".join(rows)), 0.3048
+    feet = {"crs": "+proj=utm +zone=32 +datum=WGS84 +units=ft", "cell": (10 / foot, 10 / foot)}
+    feet["corner"] = WEST / foot, NORTH / foot
+    maps = [
+        (tiff("wet.tif", wet), tiff("dem.tif", heights)),
+        (tiff("dem_b.tif", heights / foot, units=["ft"], **feet), tiff("wet_b.tif", wet, **feet)),
+    ]
+    surfaces = []
+    for files in maps:
+        model = margem.compose("route", max_passes=3)
+        model.fit(model.read(*files, tracks))
+        for later in maps:
+            surfaces.append(cost_surface(model, model.read(*later, tracks).X[0].map))
+    np.testing.assert_allclose(surfaces[1:], [surfaces[0]] * 3, rtol=1e-3)

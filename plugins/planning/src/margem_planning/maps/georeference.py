@@ -81,7 +81,7 @@ class Georeference:
         knots = [np.linspace(0, side - 1, min(side, _KNOTS)) for side in self.shape]
         sizes = self._measured(*knots)
         if rough or not _varies(sizes, axis=1).any():
-            sizes = self._measured(np.arange(rows), np.array([(columns - 1) / 2]))[..., 0]
+            sizes = self._measured(np.arange(float(rows)), np.array([(columns - 1) / 2]))[..., 0]
         else:
             remedy = "Its projection distorts it; crop it, or reproject it to EPSG:4326."
             limits.check(16 * rows * columns, limits.ARRAY_VALUES, "moves to measure", remedy)

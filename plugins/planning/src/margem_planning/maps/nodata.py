@@ -15,7 +15,7 @@ def fill_values(values: np.ndarray) -> list[float]:
     A value must be further from the rest than the rest is wide, so a sea floor that reaches
     -9999 m keeps that depth.
     """
-    found, rest = [], values
+    found, rest = list[float](), values
     for _ in range(4):
         low, high = np.fmin.reduce(rest, axis=None), np.fmax.reduce(rest, axis=None)
         if not (usual := [end for end in (low, high) if abs(end.item()) >= _HUGE or end in _USUAL]):

@@ -52,7 +52,7 @@ class Palette(dict[str, str]):
         for label in shown:
             self._choose(label, _suggested(label))
         mixes = itertools.product(np.linspace(0.4, 0.9, 5).tolist(), repeat=3)
-        spare = [to_hex(mix) for mix in mixes]
+        spare = [to_hex((red, green, blue)) for red, green, blue in mixes]
         for label in shown:
             self._choose(label, [*_SPARE.split(), max(spare, key=self._distance)])
 

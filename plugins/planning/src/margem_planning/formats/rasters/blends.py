@@ -16,8 +16,9 @@ from margem_planning.formats.rasters.bands import MOST_CLASSES, Band, distinct, 
 SURELY_DRAWN, SURELY_A_PHOTO = 0.85, 0.6
 """Bounds on `purity`. Aerial photos have 0.25 to 0.5, and drawn maps in JPEG 0.7 to 1."""
 
-# Distances between colours: of rounding, of ripples beside an edge, and of another class.
-_ROUNDING, _RIPPLE, _APART = 2, 8, 24
+# Distances between colours: of rounding, of JPEG in a flat area, of ripples beside an edge, and
+# of another class.
+_ROUNDING, _COMPRESSION, _RIPPLE, _APART = 2, 6, 8, 24
 _OVERSHOOT = 0.2
 """How far past the colours of an edge a sharpening filter may go."""
 _WINDOW = 15
@@ -109,19 +110,16 @@ def _main_colours(colours: Ints, known: Sequence[int]) -> tuple[Ints, float]:
 
     pixels = unpacked(colours)
     spread = ndimage.morphological_gradient(pixels, (3, 3, 1)).max(axis=2)
-    smooth = spread <= max(_RIPPLE - 2, min(np.quantile(spread, 0.1), _APART))
+    smooth = spread <= max(_COMPRESSION, min(np.quantile(spread, 0.1), _APART))
     found, counts = np.unique(colours[smooth], return_counts=True)
     classes, close, total = list(known), 0, counts.sum()
     for place in range(MOST_CLASSES + len(known)):
         if place == len(classes):
             if counts.sum() <= max(_RAREST * total, 3):
                 break
-            coarse = np.unique(found & 0xF8F8F8, return_inverse=True)[1]
-            inside = coarse == np.bincount(coarse, counts).argmax()
-            centre = np.average(unpacked(found[inside]), axis=0, weights=counts[inside])
-            classes.append(int(packed(centre.round())))
+            classes.append(_mode(found, counts, 0xF8F8F8))
         gaps = _gaps(found, np.array(classes[place : place + 1]))
-        close += counts[gaps <= _RIPPLE - 2].sum()
+        close += int(counts[gaps <= _COMPRESSION].sum())
         found, counts = found[gaps > _APART], counts[gaps > _APART]
     return np.array(classes, int), float(close / (total or 1))
 
@@ -135,11 +133,15 @@ def _with_faded_lines(classes: Ints, colours: Ints) -> Ints:
         if counts[far].sum() < rarest:
             break
         found, counts = found[far], counts[far]
-        coarse = np.unique(found & 0xE0E0E0, return_inverse=True)[1]
-        inside = coarse == np.bincount(coarse, counts).argmax()
-        centre = np.average(unpacked(found[inside]), axis=0, weights=counts[inside])
-        classes = np.append(classes, packed(centre.round()))
+        classes = np.append(classes, _mode(found, counts, 0xE0E0E0))
     return classes
+
+
+def _mode(colours: Ints, counts: Ints, bits: int) -> int:
+    """Sort colours into bins by some of their bits, and return the mean of the fullest bin."""
+    bins = np.unique(colours & bits, return_inverse=True)[1]
+    inside = bins == np.bincount(bins, counts).argmax()
+    return int(packed(np.average(unpacked(colours[inside]), 0, counts[inside]).round()))
 
 
 def _closest(colours: Ints, classes: Ints) -> Ints:

@@ -54,7 +54,7 @@ def read_rasters(
             blocked |= band.missing
     legends.check_class_names(task.classes, layers, frame.path)
     blocked |= legends.barriers(task.barriers, layers, frame.path, first)
-    check_size(frame.path, *blocked.shape, len(layers))
+    check_size(frame.path, len(blocked), blocked.shape[1], len(layers))
     layout["layers"] = [attrs.asdict(reading) for reading in readings]
     grid = Grid(
         _stacked(layers, bands, blocked),

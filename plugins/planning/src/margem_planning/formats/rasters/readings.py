@@ -180,12 +180,12 @@ def _named_apart(reading: Reading, band: Band) -> bool:
 
 
 def _missing(reading: Reading, readings: Sequence[Reading], bands: Sequence[Band]) -> InputError:
-    files = {band.path: band.count for band in bands}
-    has = ", ".join(dict.fromkeys(meanings.title(band) or band.path.stem for band in bands))
-    if len(files) == 1 and not meanings.title(bands[0]):
-        has = f"{len(bands)} bands without names"
+    files = " ".join(dict.fromkeys(str(band.path) for band in bands))
+    has = ", ".join(
+        dict.fromkeys(meanings.title(band) or f"{band.count} bands without names" for band in bands)
+    )
     return InputError(
-        f"mismatched layers: {', '.join(map(str, files))} has {has}, but nothing that stands for "
+        f"mismatched layers: {files} has {has}, but nothing that stands for "
         f"{_listed([reading])}. The model reads {_listed(readings)}; add what is missing, or "
         "give the files or bands those names"
     )
