@@ -98,7 +98,6 @@ def job_vinschgau():
             best = hikes(graph, source.width, 40, seed=1)
             save_gpx(seen, source, hikes(graph, source.width, 30, seed=0))
             save_gpx(new, source, [route[[0, -1]] for route in best])
-            options += ["--set", "layers=numbers"]
             run = command(
                 MARGEM, "plan", dem, new, "--learn", seen, "-o", out, "--surface", surface
             )
