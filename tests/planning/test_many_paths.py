@@ -98,6 +98,7 @@ def test_a_graph_with_no_small_cuts_is_searched_without_a_hierarchy(monkeypatch)
 
 
 def test_only_a_large_job_prepares_a_hierarchy_and_threads_change_nothing(monkeypatch):
+    monkeypatch.setattr(batches, "_LEAST_WORK", 1_000_000)
     prepared, original = [], hierarchy.Hierarchy.of
     monkeypatch.setattr(
         batches.Hierarchy, "of", lambda links: prepared.append(links) or original(links)

@@ -24,8 +24,8 @@ from margem_planning.search.queries import Answers, Queries, Workspace
 from margem_planning.search.ranking import NO_ROUTE, Route
 
 # Work is counted in links that Dijkstra's algorithm looks at, about 14 ns each.
-_LEAST_WORK = 3_000_000
-"""A smaller job is over before the hierarchy's code has loaded."""
+_LEAST_WORK = 15_000_000
+"""A smaller job is too quick to be worth loading, or first compiling, the hierarchy's code."""
 _PREPARING, _CUSTOMIZING = 150, 3
 """For each link of the graph."""
 _TRIANGLE, _ARC = 0.5, 0.08

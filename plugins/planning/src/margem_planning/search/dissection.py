@@ -13,11 +13,20 @@ from numpy import uint64
 
 import margem
 from margem_planning.maps.links import Links
+from margem_planning.search.queries import int64
 
 _REGION = 0.3
 """The share of a piece's nodes in each of the two regions that a cut must part."""
 
+# What `mate` holds for a sink and a source.
 _FREE, _SOURCE = -1, -2
+
+# What `number` holds for a node that is not in the component being copied.
+_OUTSIDE, _UNNUMBERED = -1, -2
+
+# The rows of `scratch`, each with a place for every node.
+_ROWS = 10
+_NUMBER, _MEMBERS, _LOCAL, _IN_CUT, _QUEUE, _NEAREST, _SEEN, _MATE, _ENTRANCE, _ROOT = range(_ROWS)
 
 
 def order(neighbours: Links, widest: int) -> Any | None:
@@ -28,7 +37,7 @@ def order(neighbours: Links, widest: int) -> Any | None:
     size = neighbours.size
     nodes = np.arange(size, dtype=np.int32)
     piece = (np.empty(size + 1, np.int32), np.empty(len(neighbours.heads), np.int32))
-    scratch = np.full((10, size + 1), -1, np.int32)
+    scratch = np.full((_ROWS, size + 1), -1, np.int32)
     pieces = np.zeros((size + 1, 2), np.int64)
     pieces[0], count = (0, size), 1
     while count > 0:
@@ -47,26 +56,26 @@ def _dissect(
     """
     all_starts, all_heads = graph
     starts, heads = piece
-    number, members, in_cut = scratch[0], scratch[1], scratch[2]
+    number, members, in_cut = scratch[_NUMBER], scratch[_MEMBERS], scratch[_IN_CUT]
     work = 0
     while count and work < 500_000:
         count -= 1
         begin, end = pieces[count, 0], pieces[count, 1]
         work += end - begin
         for place in range(begin, end):
-            number[uint64(nodes[place])], members[place] = _SOURCE, nodes[place]
+            number[uint64(nodes[place])], members[place] = _UNNUMBERED, nodes[place]
         # Copy out each connected component, numbered in breadth-first order, and cut it.
-        done, local = begin, scratch[3]
+        done, local = begin, scratch[_LOCAL]
         for place in range(begin, end):
-            if number[uint64(members[place])] != _SOURCE:
+            if number[uint64(members[place])] != _UNNUMBERED:
                 continue
             local[0], number[members[place]], starts[0] = members[place], 0, 0
-            size, scanned, links = 1, 0, 0
+            size, scanned, links = int64(1), 0, 0
             while scanned < size:
                 node = uint64(local[uint64(scanned)])
                 for link in range(all_starts[node], all_starts[node + uint64(1)]):
                     head = uint64(all_heads[uint64(link)])
-                    if number[head] == _SOURCE:
+                    if number[head] == _UNNUMBERED:
                         number[head], local[uint64(size)] = size, head
                         size += 1
                     if number[head] >= 0:
@@ -79,7 +88,7 @@ def _dissect(
                 return -1
             low, high = done, done + size
             for k in range(size):
-                number[uint64(local[k])] = _FREE
+                number[uint64(local[k])] = _OUTSIDE
                 if in_cut[k]:
                     high -= 1
                     nodes[high] = local[k]
@@ -96,7 +105,8 @@ def _dissect(
 @margem.compiled(inner=True)
 def _best_cut(starts: Any, heads: Any, size: int, widest: int, scratch: Any) -> int:
     """Mark the cut with the fewest nodes for the size of its smaller side, and return its size."""
-    in_cut, queue, nearest, seen, mate = scratch[2], scratch[4], scratch[5], scratch[6], scratch[7]
+    in_cut, queue, nearest = scratch[_IN_CUT], scratch[_QUEUE], scratch[_NEAREST]
+    seen, mate = scratch[_SEEN], scratch[_MATE]
     for node in range(size):
         in_cut[node], nearest[node] = node == size - 1, size
     if size <= 2:
@@ -144,8 +154,8 @@ def _minimum_cut(
     Return the number of paths and of nodes on the sources' side, which `queue` lists. The cut is
     the other nodes whose entrance was reached: those for which `came_from` is not negative.
     """
-    queue, came_from, mate = scratch[4], scratch[6], scratch[7]
-    entrance, root = scratch[8], scratch[9]
+    queue, came_from, mate = scratch[_QUEUE], scratch[_SEEN], scratch[_MATE]
+    entrance, root = scratch[_ENTRANCE], scratch[_ROOT]
     for place in range(sources):
         entrance[queue[place]] = -1
     flow = 0
@@ -162,7 +172,7 @@ def _minimum_cut(
                     break  # This tree has its path.
                 head = heads[uint64(link)] if link < end else tail
                 feeder = mate[uint64(head)]
-                if came_from[uint64(head)] >= 0 or (feeder == _SOURCE):
+                if came_from[uint64(head)] >= 0 or feeder == _SOURCE:
                     continue
                 came_from[uint64(head)] = tail
                 tree = head if from_source else root[tail]

@@ -68,7 +68,8 @@ class Hierarchy:
     def of(cls, links: Links) -> Hierarchy | None:
         """Prepare a graph, or return None if it has no small cuts."""
         tails, heads = np.append(links.tails, links.heads), np.append(links.heads, links.tails)
-        keys = np.unique((tails.astype(np.int64) * links.size + heads)[tails != heads])
+        keys = np.sort((tails.astype(np.int64) * links.size + heads)[tails != heads])
+        keys = keys[np.diff(keys, prepend=-1) > 0]  # `np.unique` hashes, which is far slower here.
         tails, heads = np.divmod(keys, links.size)
         nodes = dissection.order(Links.of_pairs(tails, heads, links.size)[0], WIDEST_CUT)
         if nodes is None:
