@@ -20,7 +20,8 @@ from margem_planning import (
     shortest_path,
     shortest_paths,
 )
-from margem_planning.search import batches, hierarchy
+from margem_planning.search import batches
+from margem_planning.search.hierarchy import contraction
 
 COSTS = {
     "even": lambda random, count: np.ones(count),
@@ -88,7 +89,7 @@ def test_the_hierarchy_is_exact_on_graphs_unlike_roads():
 
 
 def test_a_graph_with_no_small_cuts_is_searched_without_a_hierarchy(monkeypatch):
-    monkeypatch.setattr(hierarchy, "WIDEST_CUT", 3)
+    monkeypatch.setattr(contraction, "WIDEST_CUT", 3)
     random = np.random.default_rng(0)
     matrix, (starts, goals) = town(random, 20), random.integers(400, size=(2, 50))
     router = Router(matrix)
@@ -99,7 +100,7 @@ def test_a_graph_with_no_small_cuts_is_searched_without_a_hierarchy(monkeypatch)
 
 def test_only_a_large_job_prepares_a_hierarchy_and_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(batches, "_LEAST_WORK", 1_000_000)
-    prepared, original = [], hierarchy.Hierarchy.of
+    prepared, original = [], contraction.Hierarchy.of
     monkeypatch.setattr(
         batches.Hierarchy, "of", lambda links: prepared.append(links) or original(links)
     )

@@ -185,7 +185,7 @@ class _Job:
         )
         if graph := self.graph:
             work = min(len(sources), len(targets)) * len(graph.links.heads)
-            if graph.prepared or graph.repays_hierarchy(work, (len(sources) + len(targets)) // 2):
+            if graph.repays_hierarchy(work, (len(sources) + len(targets)) // 2):
                 return graph.matrix(sources, targets, self.threads)
         if len(targets) < len(sources) and not self.planner.signed:
             return self._trees(self.space.reversed(), targets, sources).T

@@ -17,8 +17,9 @@ import numpy as np
 import margem
 from margem import Floats, Ints
 from margem_planning.maps.links import Links
-from margem_planning.search import bidirectional, climbing
-from margem_planning.search.hierarchy import Hierarchy, Metric
+from margem_planning.search import bidirectional
+from margem_planning.search.hierarchy import climbing
+from margem_planning.search.hierarchy.contraction import Hierarchy, Metric
 from margem_planning.search.prices import Prices, fill_steps
 from margem_planning.search.queries import Answers, Queries, Workspace
 from margem_planning.search.ranking import NO_ROUTE, Route
@@ -95,10 +96,11 @@ class PricedGraph:
 
         `repeats` is the number of such batches, with new costs each, that share its preparation.
         """
-        if work < self._least_work(repeats) or (hierarchy := self.hierarchy) is None:
+        large = self.prepared or work >= self._least_work(repeats)
+        if not large or (hierarchy := self.hierarchy) is None:
             return False
         customizing = _CUSTOMIZING * len(self.links.heads) + _TRIANGLE * hierarchy.triangles
-        return customizing + _ARC * count * hierarchy.arcs_per_query < work
+        return (not self.prepared) * customizing + _ARC * count * hierarchy.arcs_per_query < work
 
     def _least_work(self, repeats: float) -> float:
         links = len(self.links.heads)
@@ -121,9 +123,8 @@ class PricedGraph:
         queries, answers = space.query
         queries.nodes[0], queries.nodes[1] = source, target
         self._search(self.prepared)(queries, 0, 1, space.memory, answers)
-        route = self.route(
-            source, space.memory.links[: answers.lengths.item(0)], answers.costs.item(0)
-        )
+        links = space.memory.links[: answers.lengths.item(0)]
+        route = self.route(source, links, answers.costs.item(0))
         self.give_back(space)
         return route
 

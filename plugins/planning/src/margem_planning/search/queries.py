@@ -87,7 +87,7 @@ class Workspace(NamedTuple):
             np.zeros((4, 2 * nodes + 1), np.int32),
             np.empty((4, links + nodes + 4), np.int32),
             np.empty(links),
-            np.empty(nodes + LINKS_PER_CALL, np.int32),
+            np.empty(2 * nodes + LINKS_PER_CALL, np.int32),
         )
 
 

@@ -21,7 +21,7 @@ from numpy import uint64
 import margem
 from margem import Floats, Ints
 from margem_planning.maps.links import Links
-from margem_planning.search import dissection
+from margem_planning.search.hierarchy import dissection
 
 WIDEST_CUT = 400
 """A graph that needs wider cuts is not like a road network, and gets no hierarchy."""

@@ -7,7 +7,7 @@ from numpy import uint64
 
 import margem
 from margem import Floats, Ints
-from margem_planning.search.hierarchy import Metric
+from margem_planning.search.hierarchy.contraction import Metric
 from margem_planning.search.queries import (
     BACKWARD,
     FORWARD,

@@ -1,0 +1,1 @@
+"""A customizable contraction hierarchy: the order of its nodes, its arcs and its queries."""
