@@ -67,15 +67,6 @@ def distances(start: Floats, end: Floats, crs: str | None) -> Floats:
     return _geodesics(convert(start, crs, DEGREES), convert(end, crs, DEGREES), crs)[1]
 
 
-def offsets(start: Floats, end: Floats, crs: str | None) -> Floats:
-    """Return how many true metres east and north each `end` is of its `start`."""
-    if crs is None:
-        return end - start
-    bearings, lengths = _geodesics(convert(start, crs, DEGREES), convert(end, crs, DEGREES), crs)
-    angles = np.radians(bearings)
-    return np.stack([lengths * np.sin(angles), lengths * np.cos(angles)], axis=-1)
-
-
 def steps(points: Floats, crs: str | None) -> tuple[Floats, Floats]:
     """Return the bearing, in degrees from north, and the metres from each point to the next."""
     degrees = convert(points, crs, DEGREES)

@@ -62,6 +62,7 @@ def _implies_one_way(table: Table) -> np.ndarray:
 
 def share_with_way_back(streets: Streets, among: np.ndarray) -> float:
     """Return the share of some rows for which another row runs between their nodes in reverse."""
+    among = among & (streets.tails != streets.heads).to_numpy()
     return float(_has_way_back(streets, by_length=False)[among].mean()) if among.any() else 0.0
 
 

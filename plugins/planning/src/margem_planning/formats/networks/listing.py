@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 import polars as pl
 
+import margem
 from margem import Floats, InputError, Ints
 from margem.tables import Table
 from margem_planning.formats.networks import columns, shapes
@@ -14,6 +15,7 @@ from margem_planning.maps.polylines import Polylines
 
 _SHARED_OUT = ("cost", "weight", "travel time")
 """Like lengths, these columns are totals for a line, which its pieces share by their length."""
+_SAMPLE = 1000
 _LEVELS = ("bridge", "tunnel", "layer", "level")
 
 
@@ -26,6 +28,26 @@ class Source:
     crs: str | None = None
     geometry: np.ndarray | None = None
     """Shapely lines, if the table is that of a layer."""
+
+
+def is_bare(source: Source) -> bool:
+    """Say whether rows are lines that name no nodes.
+
+    A layer's fields `start` and `end` may be years, and `from` and `to` the names of streets.
+    They are no nodes if over a tenth of the lines that share one do not come near each other.
+    """
+    table, pairs = source.table, columns.end_columns(source.table)
+    if source.geometry is None:
+        return not pairs and table.find(*columns.GEOMETRY) is not None
+    if not pairs or table.frame[pairs[0][0]].is_null().all():
+        return True
+    shapely = margem.require("shapely", "geo")
+    ends = pl.concat([table.frame[name] for name in pairs[0]]).alias("node")
+    rows = pl.DataFrame({"node": ends, "row": np.tile(np.arange(len(table)), 2)}).drop_nulls()
+    rows = rows.select("row", other=pl.col("row").shift().over("node")).drop_nulls()
+    first, second = source.geometry[rows.head(_SAMPLE).to_numpy().T]
+    reach = np.minimum(shapely.length(first), shapely.length(second)) / 4
+    return bool(10 * (shapely.distance(first, second) > reach).sum() > len(first))
 
 
 def with_nodes(source: Source, measured: bool, as_first_release: bool) -> Streets:

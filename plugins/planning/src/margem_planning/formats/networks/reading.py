@@ -78,7 +78,7 @@ def read_network(
         found = vectors.read_layer(edges, ("line",), layer)
         source = Source(found.table, nodes, found.crs, found.geometry)
         skipped = f", without {found.skipped:,} features that are not lines" * bool(found.skipped)
-        notes.append(f"{edges}: the layer {found.name}{skipped}")
+        notes.append(f"the layer {found.name}{skipped}")
     options = tables.Options(mode, attributes, crossings, measured)
     network, more = tables.build(source, turn_table, layout, options)
     return network, notes + more
@@ -103,7 +103,7 @@ def _read_osm(
         layout.update(attributes={name: kinds[name] for name in names}, bearings=True)
     network.attributes = {name: offered[name] for name in names}
     if names:
-        notes.append(f"{paths[0]}: learning from {', '.join(['length', *names])}")
+        notes.append(f"learning from {', '.join(['length', *names])}")
     return network, notes
 
 

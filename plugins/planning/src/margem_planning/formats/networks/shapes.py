@@ -129,8 +129,3 @@ def check_on_earth(lines: Polylines, crs: str | None, table: Table, rows: Ints) 
             f"({x:g}, {y:g}) is not a place in {places.title(crs)}; give longitude before "
             "latitude, or save the file with its true coordinate system",
         )
-
-
-# The former homes of these names, until their users have moved.
-EAST, NORTH, LONGITUDE, LATITUDE = columns.EAST, columns.NORTH, columns.LONGITUDE, columns.LATITUDE
-NODE, positions, tidy, between = columns.NODE, columns.positions, columns.tidy, columns.between

@@ -43,9 +43,7 @@ def build(
     # Release 0.1.0 recorded the attributes in a model's layout, and nothing else.
     as_first_release = "attributes" in layout and "bearings" not in layout
     table, notes = source.table, list[str]()
-    is_bare = not columns.end_columns(table) and (
-        source.geometry is not None or table.find(*columns.GEOMETRY) is not None
-    )
+    is_bare = listing.is_bare(source)
     if is_bare:
         if source.nodes is not None:
             raise InputError(f"{table.path} has no columns u and v; leave out {source.nodes.path}")
@@ -68,7 +66,7 @@ def build(
             f"{table.path} has neither bearings nor coordinates, which told left turns from right "
             "in training; add the column bearing, or a node table"
         )
-    if layout.get("turn_attributes") and turns is None:
+    if "turn_attributes" in layout and turns is None:
         raise InputError(f"training used a table of turns; give it after {table.path}")
 
     names = columns.typed(pl.concat([edges.tails, edges.heads]))
@@ -78,7 +76,7 @@ def build(
     notes = [_summary(edges, ids is not None), *notes, *filter(None, [note])]
     if options.attributes != ():
         notes.append(_learning(edges, layout["attributes"]))
-    notes, listed_turns = [f"{table.path}: {note}" for note in notes], dict[str, Any]()
+    listed_turns: dict[str, Any] = {}
     if turns is not None:
         listed_turns, note = read_turns(turns, Edges(u, v, edges.lengths, typed), layout)
         notes.append(note)
@@ -159,17 +157,3 @@ def _learning(edges: Streets, chosen: dict[str, str]) -> str:
     left = [name for name in edges.table.names if name not in taken]
     learned = ", ".join(["length", *(f"{name} ({kind})" for name, kind in chosen.items())])
     return f"learning from {learned}" + (f"; leaving out {', '.join(left)}" if left else "")
-
-
-# The former homes of these names, until their users have moved.
-EDGE, HEAD, TAIL, LENGTH = columns.EDGE, columns.HEAD, columns.TAIL, columns.LENGTH
-
-
-def read_network(
-    sources: Any, wishes: Any, layout: dict[str, Any], measured: bool = True
-) -> Network:
-    from margem_planning.formats.networks import reading
-
-    if not measured:
-        layout, wishes = {}, ()
-    return reading.read_network(sources, layout, attributes=wishes, measured=measured)[0]

@@ -61,7 +61,7 @@ def read_turns(table: Table, edges: Edges, layout: dict[str, Any]) -> tuple[dict
         "turn_attributes": {name: spread(column) for name, column in values.items()},
         "turn_angles": spread(table.numbers(angle, missing=True)) if angle else None,
     }
-    note = f"{table.path}: {allowed.sum():,} turns allowed and {(~allowed).sum():,} forbidden"
+    note = f"{allowed.sum():,} turns allowed and {(~allowed).sum():,} forbidden"
     return arguments, note + (f"; learning from {', '.join(values)}" if values else "")
 
 

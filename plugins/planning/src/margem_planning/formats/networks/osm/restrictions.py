@@ -95,7 +95,7 @@ def apply(forbidden: Collection[Walk], turns: Ints, count: int) -> Copies:
     """Remove from the `turns` among `count` edges just what completes a forbidden sequence."""
     walks = sorted({walk[:end] for walk in forbidden for end in range(2, len(walk))})
     rows = {walk: count + number for number, walk in enumerate(walks)}
-    states = {walk[:1]: walk[0] for walk in forbidden} | rows
+    states: dict[Walk, int] = {(edge,): edge for walk in forbidden for edge in walk[:-1]} | rows
     touched = np.isin(turns[:, 0], [walk[-1] for walk in states])
     exits: dict[int, list[int]] = {}
     for before, after in turns[touched].tolist():

@@ -55,12 +55,12 @@ def read_osm(paths: Sequence[Path], mode: str | None) -> tuple[Network, list[str
     network = _network(extract, edges, copies)
 
     notes = [
-        f"{name}: {len(network.ids):,} edges for {mode} along {len(np.unique(edges.way)):,} ways, "
+        f"{len(network.ids):,} edges for {mode} along {len(np.unique(edges.way)):,} ways, "
         f"with {sum(map(bool, banned)):,} turn restrictions and "
         f"{len(np.unique(heads[barriers])):,} barriers"
     ]
     if missing := len(np.unique(extract.nodes[np.isnan(extract.points[:, 0])])):
-        notes.append(f"{name}: ways are cut at {missing:,} nodes that the extract lacks")
+        notes.append(f"ways are cut at {missing:,} nodes that the extract lacks")
     return network, notes
 
 
