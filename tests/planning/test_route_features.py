@@ -11,6 +11,9 @@ from margem_planning.oracles import AStar
 from margem_planning.surfaces import cost_surface
 
 LEGEND = {"cover": {0: "pavement", 1: "grass", 2: "mud", 3: "ice"}}
+LINEAR = {"learner": "subgradient"}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*edges are new to the model")
 
 
 def hills(seed, size=16, scale=1.0, spacing=10):
@@ -23,14 +26,16 @@ def hills(seed, size=16, scale=1.0, spacing=10):
     return Grid(layers, 16, categories=LEGEND, elevation=heights, spacing=spacing)
 
 
-def streets(seed, side=5):
+def streets(seed, side=5, closed=0):
     random, nodes = np.random.default_rng(seed), np.arange(side * side).reshape(side, side)
     one, other = np.append(nodes[:-1], nodes[:, :-1]), np.append(nodes[1:], nodes[:, 1:])
     u, v = np.append(one, other), np.append(other, one)
     lanes = np.where(random.random(len(u)) < 0.2, np.nan, random.integers(1, 4, len(u)))
     attributes = {"kind": random.choice(["main", "side"], len(u)), "lanes": lanes}
     bearing = np.degrees(np.arctan2(v % side - u % side, u // side - v // side))
-    return Network(u, v, random.uniform(50, 150, len(u)), attributes=attributes, bearing=bearing)
+    length, kept = random.uniform(50, 150, len(u)), np.arange(len(u)) != (closed or -1)
+    attributes = {name: values[kept] for name, values in attributes.items()}
+    return Network(u[kept], v[kept], length[kept], attributes=attributes, bearing=bearing[kept])
 
 
 def travel(area, count, costs=None):
@@ -52,8 +57,10 @@ def fit(X, y=None, **settings):
     [
         (hills(0), hills(1, scale=-1e6), {}),
         (hills(0), hills(1, scale=1e6), {"cell": 3}),
-        (streets(0), streets(0), {}),
-        (streets(0), streets(1, side=4), {}),
+        (streets(0), streets(0), LINEAR),
+        (streets(0), streets(1, side=4), LINEAR),
+        (streets(0), streets(0, closed=7), LINEAR),
+        (streets(0, closed=7), streets(0), LINEAR),
     ],
 )
 def test_scores_are_weights_times_features_and_stay_positive(trained, new, settings, tmp_path):
@@ -113,9 +120,9 @@ def test_units_of_layers_and_lengths_do_not_matter():
     assert np.allclose(fit(trips, routes).coef_, fit(moved, routes).coef_, atol=1e-6)
 
 
-def test_own_weights_apply_only_on_their_network():
+def test_linear_own_weights_give_way_to_their_mean_on_another_network():
     network = streets(0)
-    model = fit(*travel(network, 40), max_passes=5)
+    model = fit(*travel(network, 40), max_passes=5, **LINEAR)
     same = {"attributes": network.attributes, "bearing": network.bearing}
     again = Network(network.u, network.v, network.length, **same)
     elsewhere = Network(network.u + 100, network.v + 100, network.length, **same)
@@ -158,7 +165,7 @@ def test_mismatched_maps_are_refused():
         with pytest.raises(margem.InputError, match=message):
             model.predict(travel(area, 1)[0])
     with pytest.raises(margem.InputError, match="lacks the attribute 'kind'"):
-        fit(*travel(streets(0), 5)).predict([Trip(Network([0], [1], [1]), 0, 0)])
+        fit(*travel(streets(0), 5)).predict([Trip(Network([0], [1], [1], bearing=[0]), 0, 0)])
 
 
 def test_layers_match_by_name_and_classes_by_label():

@@ -13,7 +13,8 @@ import attrs
 import numpy as np
 
 import margem
-from margem import Floats, Ints, Matrix, Problem, Report, Sparse, learned, setting
+from margem import Floats, Ints, Matrix, Problem, Report, Sparse, Wrapped, learned, setting
+from margem_perceptron.held_out import own_weights
 from margem_perceptron.perturbed import Perturbed, contrasts
 from margem_perceptron.rows import stacked
 from margem_perceptron.trees import Tree
@@ -29,6 +30,7 @@ class Boosting(Perturbed):
     needs = {"linear", "sites"}
     refuses = {"kernel"}
 
+    max_passes: int = setting(40, "Stop after this many passes of ten steps.", low=1)
     depth: int = setting(4, "The depth of each tree.", low=1, high=20)
     shrinkage: float = setting(0.4, "The size of the first trees' steps.", above=0)
 
@@ -37,26 +39,29 @@ class Boosting(Perturbed):
     def start(self, problem: Problem) -> None:
         super().start(problem)
         self.trees = list(self.trees or ())
-        self.boosted: Problem | None = None
 
     def step(self, problem: Problem, report: Report) -> None:
-        boosted = self.boosted = self.boosted or self._over(problem)
+        if "boosted" not in problem.workspace:
+            problem.workspace["boosted"] = self._over(problem)
+        boosted = problem.workspace["boosted"]
         boosted.oracle_calls, boosted.deadline = problem.oracle_calls, problem.deadline
         if (limits := problem.constraints) and limits.equal.any():
             # The equality pins the true outputs' mean cost, which the trees have changed.
             mean, rows = boosted.true_features(), limits.rows.copy()
             rows[limits.equal] = np.outer(limits.floors[limits.equal], mean / (mean @ self.weights))
             boosted.constraints = attrs.evolve(limits, rows=rows)
-        super().step(boosted, report)
+        self._descend(boosted, report)
         for _ in range(_TREES_IN_A_PASS * (report.passes >= self.max_passes // 4)):
             self._grow(boosted)
+        if self._review(boosted, problem, report):
+            self.trees.clear()
         problem.oracle_calls, report.details["trees"] = boosted.oracle_calls, len(self.trees)
 
     def _grow(self, problem: Problem) -> None:
-        count, chances = len(self.trees), problem.example_weights / problem.example_weights.sum()
-        random = problem.random(count, 0, 0, 0)
-        numbers = random.choice(len(problem), _EXAMPLES_IN_A_TREE, p=chances)
-        chunks = problem.map(_lessons, self.weights, self.sigma_, count, numbers=numbers, size=8)
+        count, trained = len(self.trees), self._trained(problem)
+        chances = problem.example_weights[trained] / problem.example_weights[trained].sum()
+        numbers = problem.random(count, 0, 0, 0).choice(trained, _EXAMPLES_IN_A_TREE, p=chances)
+        chunks = problem.map(_lessons, self.weights, self._noise, count, numbers=numbers, size=8)
         blocks, targets, weights = zip(
             *(lesson for chunk in chunks for lesson in chunk), strict=True
         )
@@ -76,15 +81,12 @@ class Boosting(Perturbed):
         return super().decision_function(self._over(problem))
 
     def attributes(self, problem: Problem) -> dict[str, Any]:
-        return {"sigma_": self.sigma_}
+        return {"sigma_": self.sigma_, "held_out_": self.held_out_}
 
     def verify_against(self, problem: Problem) -> None:
         super().verify_against(problem)
         if not all(Tree(*tree).sound(problem.features.channels) for tree in self.trees):
             raise ValueError("a tree is damaged")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"boosted": None}
 
     def _over(self, problem: Problem) -> Problem:
         """Return the problem with the trees on its scores. They grow, so it stays on the driver."""
@@ -92,63 +94,52 @@ class Boosting(Perturbed):
         features.base, features.trees = problem.features, self.trees
         features.size, features.channels = problem.size, problem.features.channels
         features.multiplies = "positive-costs" in problem.capabilities
-        known: dict[int, _Input] = {}
-        encoded = [
-            known.setdefault(id(x), _Input(x))
-            for x in map(problem.encoded.__getitem__, range(len(problem)))
-        ]
-        boosted = problem.under(features, encoded)
+        boosted = problem.with_features(features, features.wrap(problem.encoded))
         boosted.executor = problem.threads
         if len(problem.outputs):
             boosted.constraints = problem.constraints
         return boosted
 
 
-@attrs.define(eq=False)
-class _Input:
-    encoded: Any
-    summed: tuple[int, Floats, Floats] | None = None
-    """How many trees are summed, their sum, and its effect on each site's parts."""
+class _Boosted(margem.FeatureWrapper):
+    """A feature map with the trees' effect, which each input caches with its count of trees."""
 
-
-class _Boosted(margem.FeatureMap):
-    """A feature map with the trees' effect. For fixed trees it is still linear in the weights."""
-
-    base: Any = None
     trees: Any = None
     multiplies: bool = False
 
-    def scores(self, x: _Input, weights: Floats) -> Floats:
+    def scores(self, x: Wrapped, weights: Floats) -> Floats:
         scores, effect = np.array(self.base.scores(x.encoded, weights)), self._effect(x)
         sites = scores[: len(effect)]
         (np.multiply if self.multiplies else np.add)(sites, effect, out=sites)
         return scores
 
-    def features(self, x: _Input, parts: Sparse) -> Sparse:
-        index, amounts = parts
-        if self.multiplies:
-            effect = self._effect(x)
-            amounts = amounts * np.where(index < len(effect), effect.take(index, mode="clip"), 1)
-        return self.base.features(x.encoded, (index, amounts))
+    def features(self, x: Wrapped, parts: Sparse) -> Sparse:
+        return self.base.features(x.encoded, self._scaled(x, parts))
 
-    def sites(self, x: _Input) -> Matrix:
-        return self.base.sites(x.encoded)
+    def step_direction(self, x: Wrapped, parts: Sparse, weights: Floats) -> tuple[Sparse, float]:
+        if hasattr(self.base, "step_direction"):
+            return self.base.step_direction(x.encoded, self._scaled(x, parts), weights)
+        return (found := self.features(x, parts)), margem.sparse.dot(weights, *found)
 
-    def _effect(self, x: _Input) -> Floats:
-        summed, count = x.summed, len(self.trees)
+    def own_weights(self) -> slice:
+        return own_weights(self.base)
+
+    def _scaled(self, x: Wrapped, parts: Sparse) -> Sparse:
+        if not self.multiplies:
+            return parts
+        (index, amounts), effect = parts, self._effect(x)
+        return index, amounts * np.where(index < len(effect), effect.take(index, mode="clip"), 1)
+
+    def _effect(self, x: Wrapped) -> Floats:
+        summed, count = x.cached, len(self.trees)
         if summed is None or summed[0] < count:
-            rows = self.sites(x)
-            totals = (
-                np.zeros((rows.shape[0], self.channels)) if summed is None else summed[1].copy()
-            )
+            rows = self.base.sites(x.encoded)
+            totals = summed[1].copy() if summed else np.zeros((rows.shape[0], self.channels))
             for tree in self.trees[summed[0] if summed else 0 : count]:
                 Tree(*tree).add_to(totals, rows)
             bounded = np.clip(totals.ravel(), -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
-            summed = x.summed = (
-                count,
-                totals,
-                np.exp(bounded) if self.multiplies else totals.ravel(),
-            )
+            effect = np.exp(bounded) if self.multiplies else totals.ravel()
+            summed = x.cached = count, totals, effect
         return summed[2]
 
 
@@ -158,9 +149,9 @@ def _lessons(
     """Return rows, targets and weights: +1 on the true output's parts, -1 on the oracle's."""
     random, channels = problem.random(count, *chunk.tolist()), problem.features.channels
     lessons = []
-    for _, example, output in contrasts(problem, chunk, weights, sigma, random):
+    for example, output in zip(*contrasts(problem, chunk, weights, sigma, random), strict=True):
         other = problem.task.parts(example.input, output)
-        sites = problem.features.sites(example.encoded)
+        sites = problem.features.base.sites(example.encoded.encoded)
         for sign, (parts, amounts) in (problem.sign, example.parts), (-problem.sign, other):
             inside = parts < sites.shape[0] * channels
             site, channel = np.divmod(parts[inside], channels)

@@ -5,216 +5,195 @@ It takes each true output yᵢ to be the best under randomly perturbed scores, a
     g = mean over a batch of  f(yᵢ) - f(ŷᵢ),     ŷᵢ = the best output under w and σ·noise,
 
 so it settles where perturbed outputs have, on average, the features of the true ones. Steps are
-AdaGrad's, projected onto the constraints in the same metric, and the iterates are averaged. With
-σ = 0 it is an averaged perceptron, which noisy examples drive towards scores that are all alike.
+AdaGrad's, projected onto the constraints in the same metric, and the iterates are averaged. σ moves
+until the leads w·(f(yᵢ) - f(ŷᵢ)) cancel, squared with their signs. Under costs, each difference is
+divided by 1 + |lead| / 0.1, so that a long detour pulls no harder than a small one. Swapping yᵢ
+and ŷᵢ leaves that factor as it is, so g still averages zero at the true weights.
 
-Under costs, each difference is divided by 1 + |lead| / 0.1, so that a long detour, which no costs
-explain, pulls no harder than a small one. Swapping yᵢ and ŷᵢ leaves that factor as it is, so g
-still averages zero at the true weights.
+A feature map may add these methods:
 
-Where yᵢ is only a rough record, as a GPS track is of a route, the best output within the task's
-leeway of it stands in for it. The errors of the record then do not count as choices.
-
-The right σ makes perturbed outputs score as badly as true ones do, so that the leads
-w·(f(yᵢ) - f(ŷᵢ)) cancel. They are squared, keeping their signs, so that the noise covers the worse
-examples too. Weights fit the examples that they were trained on too well to show it alone, and a
-handful of held-out examples is too few; σ is fitted on a mix of both.
+- `own_weights()`: the slice of weights that each belong to one place, such as a street. They have
+  an L2 penalty, and a step touches only those that some difference has reached.
+- `step_direction(x, parts, weights)`: the gradient of the parts' score, with a count in place of
+  the derivative for each own weight; and that score. Scores then need not be linear.
+- `neutral(weights)`: what the other weights are weakly drawn towards.
+- `baselines(problem, numbers)`: weights by name, which a model must beat on held-out examples.
 """
 
 import math
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 
 import margem
-from margem import Example, Floats, Ints, Problem, Report, Sparse, learned, setting, sparse, working
+from margem import Example, Floats, Ints, Problem, Report, learned, setting, sparse, working
+from margem_perceptron.held_out import Reviewed, own_weights
 
-_STEPS_IN_A_PASS = 10
-_CHUNKS_IN_A_STEP = 8
-_FIRST_SIGMA, _SIGMA_RATE = 0.3, 0.7
-_FEW_WEIGHTS, _LITTLE_NOISE = 100, 0.2
+_STEPS_IN_A_PASS, _CHUNKS_IN_A_STEP = 10, 8
 
-# Examples on one input with this many parts share a draw of noise, and the oracle's preparation.
-_MANY_PARTS = 2**14
+# A little noise is a margin round exact examples. With much, outputs only chase the noise.
+_LEAST_NOISE, _MOST_NOISE = 0.06, 0.5
 
-# Past this, perturbed outputs chase the noise and say little about the output without it.
-_LARGEST_SIGMA = 0.6
+# In mean costs: the lead at which a difference counts half, and the size above which a weight
+# moves in proportion to itself, since costs act by their ratios.
+_DETOUR, _SMALL_COST = 0.1, 0.2
 
-# With no noise, weights stop at the edge of those that explain exact examples. This is a margin.
-_LEAST_SIGMA = 0.06
+# The pull towards neutral weights, in examples, for each unit of σ.
+_PRIOR = 0.01
 
-# Step t counts as t² in the sum of squared gradients, and as t³ in the average.
-_SQUARES_POWER, _AVERAGE_POWER = 2, 3
-
-# A difference counts half when its two outputs' costs are this far apart. A mean true cost is 1.
-_DETOUR = 0.1
-
-# Costs act by their ratios, so a weight above this size moves in proportion to itself.
-_SMALL_COST = 0.2
+_OWN_RATE = 3
+_ROBUST = 1
 
 
-class Perturbed(margem.Learner):
+class Perturbed(Reviewed):
     """Perceptron steps against the best output under noisy scores; it suits noisy examples."""
 
-    max_passes: int = setting(40, "Stop after this many passes, each of ten steps.", low=1)
+    gives = {margem.Fact("own weights")}
+
+    max_passes: int = setting(96, "Stop after this many passes of ten steps, or sooner.", low=1)
     sigma: float | str = setting(
-        "auto",
-        "The size of the noise; 'auto' fits it while a fifth of the examples is held out.",
-        low=0,
-        high=10,
-        choices=("auto",),
+        "auto", "The size of the noise; 'auto' fits it.", low=0, high=10, choices=("auto",)
     )
     rate: float = setting(0.1, "The size of the first steps in each weight.", above=0)
     batch: int | None = setting(
-        None, "The examples in a step; None takes a sixteenth, from 8 to 128.", low=1, kind=int
+        None, "The examples in a step; None takes twice the root of their number.", low=1, kind=int
     )
 
     sigma_: float = learned(0.0)
-    """The size of the noise in use."""
-    current: Floats = working()
+    """The size of the noise that explains the examples."""
     squares: Floats = working()
-    steps: int = working(0)
-    lengths: Ints = working()
-    """The parts of each true output. Long ones go first, so that threads end a step together."""
+    reached: np.ndarray = working()
+    """A mask of the own weights that may not be zero."""
 
     def start(self, problem: Problem) -> None:
         if self.weights is None:
-            self.weights = problem.features.natural_start(problem)
-            self.sigma_ = _FIRST_SIGMA
+            self.weights, self.sigma_ = problem.natural("start"), _MOST_NOISE / 2
         super().start(problem)
-        self.current, self.squares, self.steps = self.weights.copy(), np.zeros(problem.size), 0
+        self.squares = np.zeros(problem.size)
+        self.reached = self.weights[own_weights(problem.features)] != 0
         self.sigma_ = self.sigma_ if self.sigma == "auto" else float(self.sigma)
-        self.lengths = np.concatenate(problem.map(_lengths))
 
     def step(self, problem: Problem, report: Report) -> None:
-        random, trained = problem.random(report.passes), np.flatnonzero(problem.example_weights)
-        batch = self.batch or min(max(8, len(trained) // 16), 128)
-        if self.sigma == "auto" and report.passes < self.max_passes // 2:
-            held_out, trained = np.split(problem.random().permutation(trained), [len(trained) // 5])
-            if report.passes:
-                total = max(2 * batch, 64)
-                count = round(total / 2 * len(held_out) / (len(held_out) + 5))
-                mix = _draws(held_out, count, random), _draws(trained, total - count, random)
-                self._fit_sigma(problem, np.concatenate(mix))
-        batches = _draws(trained, _STEPS_IN_A_PASS * batch, random).reshape(-1, batch)
-        report.mistakes = sum(self._advance(problem, numbers) for numbers in batches)
-        report.updates = self.steps
+        self._descend(problem, report)
+        self._review(problem, problem, report)
 
     def finish(self, problem: Problem, report: Report) -> None:
         report.details["sigma"] = self.sigma_
 
     def attributes(self, problem: Problem) -> dict[str, object]:
-        return super().attributes(problem) | {"sigma_": self.sigma_}
+        return super().attributes(problem) | {"sigma_": self.sigma_, "held_out_": self.held_out_}
 
-    def _advance(self, problem: Problem, numbers: Ints) -> int:
-        """Take one step, and return the number of outputs that were not the true ones."""
-        gradient, mistakes = np.zeros(problem.size), 0
-        share = 1 / (len(numbers) * problem.example_weights.mean())
-        for (index, value), count in self._map(problem, _summed, self.current, numbers):
-            sparse.add(gradient, index, value, share)
-            mistakes += count
-        self.steps += 1
-        self.squares *= 1 - _SQUARES_POWER / (self.steps + _SQUARES_POWER)
-        self.squares += (1 + _SQUARES_POWER) * gradient**2
-        sizes = self._rates(problem) / (np.sqrt(self.squares) + 1e-3)
-        self.current += sizes * gradient
-        if problem.constraints:
-            problem.constraints.project(self.current, sizes)
-        newest = (_AVERAGE_POWER + 1) / (self.steps + _AVERAGE_POWER)
-        self.weights = self.weights + newest * (self.current - self.weights)
-        return mistakes
+    @property
+    def _noise(self) -> float:
+        """The noise in a step. A fitted σ is eased off, as predictions are made without any."""
+        fitted = self.sigma == "auto"
+        return _MOST_NOISE * math.tanh(self.sigma_ / _MOST_NOISE) if fitted else self.sigma_
 
-    def _rates(self, problem: Problem) -> Floats | float:
-        """Step boldly, but where many weights could overfit noise, go by the examples for each."""
-        if problem.size > _FEW_WEIGHTS and self.sigma_ > _LITTLE_NOISE:
-            return self.rate * min(2.0, (len(problem) / (0.9 * problem.size)) ** 0.4)
+    def _descend(self, problem: Problem, report: Report) -> None:
+        """Make a pass of steps, and then move σ towards where the leads cancel."""
+        random, trained = problem.random(report.passes), self._trained(problem)
+        batch = self.batch or max(8, round(2 * math.sqrt(len(trained))))
+        count, report.mistakes = _STEPS_IN_A_PASS * batch, 0
+        order = np.concatenate([random.permutation(trained) for _ in range(0, count, len(trained))])
+        for step, numbers in enumerate(order[:count].reshape(-1, batch), 1):
+            report.updates = step = step + report.passes * _STEPS_IN_A_PASS
+            index, value, leads = _gather(problem, numbers, self.current, self._noise, step)
+            self._advance(problem, *sparse.merged(index, value), batch, step)
+            report.mistakes += len(leads)
+        if self.sigma == "auto":
+            numbers = random.choice(trained, max(batch, 32))
+            leads = _gather(problem, numbers, self.weights, self.sigma_, report.passes, 0)[2]
+            excess = leads @ abs(leads) / (leads @ leads or 1) / math.sqrt(1 + report.passes)
+            self.sigma_ = max(self.sigma_ * math.exp(-excess), _LEAST_NOISE)
+
+    def _advance(self, problem: Problem, index: Ints, value: Floats, batch: int, step: int) -> None:
+        """Take a step along the sum of a batch's differences."""
+        own, limits = own_weights(problem.features), problem.constraints
+        inside, trained = (index >= own.start) & (index < own.stop), len(self._trained(problem))
+        value = value / self._split(problem).mean_weight
+        # Step t counts as t³ in the average and t² in the squares, so early steps are forgotten.
+        newest = 4 / (step + 3)
+        if limits and own.stop > own.start:
+            self.reached[index[inside] - own.start] = True
+            state = self.current, self.squares, self.weights, limits.lower, limits.upper
+            moved = index[inside], value[inside], own.start + np.flatnonzero(self.reached)
+            _step_own(*state, *moved, _OWN_RATE * self.rate, self.penalty * batch / trained, newest)
+        shared = np.r_[: own.start, own.stop : problem.size]
+        gradient = np.bincount(shared.searchsorted(index[~inside]), value[~inside], len(shared))
+        squares = self.squares[shared] * step / (step + 2) + 3 * (gradient / batch) ** 2
+        current, sizes = self.current[shared], self.rate / (np.sqrt(squares) + 1e-3)
         if "positive-costs" in problem.capabilities:
-            return self.rate * (1 + np.minimum(abs(self.current), 100) / _SMALL_COST)
-        return self.rate
-
-    def _fit_sigma(self, problem: Problem, numbers: Ints) -> None:
-        """Lower σ if true outputs lead the perturbed ones, and raise it if they trail."""
-        lead, spread = np.sum(self._map(problem, _leads, self.weights, numbers), axis=0)
-        if spread > 1e-18:
-            sigma = self.sigma_ * math.exp(-_SIGMA_RATE * lead / spread)
-            self.sigma_ = min(max(sigma, _LEAST_SIGMA), _LARGEST_SIGMA)
-
-    def _map(self, problem: Problem, function: Any, weights: Floats, numbers: Ints) -> list[Any]:
-        numbers = numbers[np.argsort(-self.lengths[numbers], kind="stable")]
-        size = math.ceil(len(numbers) / _CHUNKS_IN_A_STEP)
-        return problem.map(function, weights, self.sigma_, self.steps, numbers=numbers, size=size)
+            sizes *= 1 + np.minimum(abs(current), 100) / _SMALL_COST
+        current += sizes * gradient / batch
+        if hasattr(problem.features, "neutral"):
+            pull = sizes * _PRIOR * self._noise / trained
+            current = (current + pull * problem.features.neutral(current)) / (1 + pull)
+        if limits:
+            bounds = {"lower": limits.lower[shared], "upper": limits.upper[shared]}
+            attrs.evolve(limits, rows=limits.rows.take(shared, 1), **bounds).project(current, sizes)
+        self.current[shared], self.squares[shared] = current, squares
+        self.weights[shared] += newest * (current - self.weights[shared])
 
 
-def _draws(numbers: Ints, count: int, random: np.random.Generator) -> Ints:
-    """Draw examples in random order, repeating none before all have been drawn."""
-    rounds = [random.permutation(numbers) for _ in range(0, count, len(numbers) or 1)]
-    return np.concatenate([numbers[:0], *rounds])[:count]
-
-
-def _lengths(problem: Problem, chunk: Ints) -> Ints:
-    return np.array([len(problem.examples[number].parts[0]) for number in chunk.tolist()])
-
-
-def _perturbed(
-    problem: Problem, chunk: Ints, weights: Floats, sigma: float, random: np.random.Generator
-) -> Iterator[Floats]:
-    """Yield the noisy scores of each example, in the oracle's sense."""
-    rows, latest = problem.features.scores_many(problem.encoded, chunk, weights), None
-    for number, scores in zip(chunk.tolist(), rows, strict=True):
-        if (encoded := problem.examples[number].encoded) is not latest or len(scores) < _MANY_PARTS:
-            x, latest = problem.inputs[number], encoded
-            noisy = problem.perturb(x, scores, sigma, random) if sigma else scores
-            noisy = noisy if problem.task.minimises == problem.oracle.minimises else -noisy
-        yield noisy
+@margem.compiled
+def _step_own(
+    current: Floats, squares: Floats, average: Floats, lower: Floats, upper: Floats,
+    index: Ints, value: Floats, reached: Ints, rate: float, penalty: float, newest: float,
+) -> None:  # fmt: skip
+    """Take a proximal AdaGrad step. `value` counts examples, and so does the 1 under the root."""
+    for k, j in enumerate(index):
+        squares[j] += value[k] ** 2
+        current[j] += rate / np.sqrt(1 + squares[j]) * value[k]
+    for j in reached:
+        shrunk = current[j] / (1 + penalty * rate / np.sqrt(1 + squares[j]))
+        current[j] = min(max(shrunk, lower[j]), upper[j])
+        average[j] += newest * (current[j] - average[j])
 
 
 def contrasts(
     problem: Problem, chunk: Ints, weights: Floats, sigma: float, random: np.random.Generator
-) -> Iterator[tuple[int, Example, Any]]:
-    """Yield each example's number, what stands for it, and the best output under noisy scores."""
-    task, examples = problem.task, [problem.examples[number] for number in chunk.tolist()]
+) -> tuple[list[Example], Any]:
+    """Return the examples, completed where they are rough, and the best outputs under noise."""
+    examples, decoder = [problem.examples[number] for number in chunk.tolist()], problem.predictor
 
-    def settling(rows: Iterator[Floats]) -> Iterator[Floats]:
-        for place, scores in enumerate(rows):
-            x, encoded = examples[place].input, examples[place].encoded
-            if (parts := task.leeway(x, examples[place].output)) is not None:
-                allowed = np.full(len(scores), np.inf if problem.oracle.minimises else -np.inf)
-                allowed[parts] = scores[parts]
-                output = problem.oracle.best(x, allowed)
-                examples[place] = Example(x, encoded, output, task.parts(x, output))
-            yield scores
+    def perturbed(rows: Any) -> Iterator[Any]:
+        latest = noisy = None
+        for place, (example, scores) in enumerate(zip(examples, rows, strict=True)):
+            if example.encoded is not latest:  # Examples on one input share the oracle's set-up.
+                latest = example.encoded
+                noisy = decoder.perturb(example.input, scores, sigma, random) if sigma else scores
+            examples[place] = decoder.complete(example, noisy)
+            yield noisy
 
-    scores = settling(_perturbed(problem, chunk, weights, sigma, random))
-    outputs = problem.searcher.best_many(problem.inputs, chunk, scores)
-    return zip(chunk.tolist(), examples, outputs, strict=True)
+    scores = perturbed(problem.features.scores_many(problem.encoded, chunk, weights))
+    return examples, problem.decoder.best(problem.inputs, scores, chunk)
+
+
+def _gather(problem: Problem, numbers: Ints, *arguments: Any) -> list[Any]:
+    size = math.ceil(len(numbers) / _CHUNKS_IN_A_STEP)
+    found = problem.map(_differences, *arguments, numbers=numbers, size=size)
+    return [np.concatenate(column) for column in zip(*found, strict=True)]
 
 
 def _differences(
     problem: Problem, chunk: Ints, weights: Floats, sigma: float, *key: int
-) -> Iterator[tuple[Sparse, float, float]]:
-    """Yield f(yᵢ) - f(ŷᵢ), its lead and the example's weight, wherever the two outputs differ."""
-    task, random = problem.task, problem.random(*key, int(chunk[0]))
-    for number, example, output in contrasts(problem, chunk, weights, sigma, random):
-        if not task.same(output, example.output):
-            difference = problem.features.difference(task, example, output, problem.sign)
-            yield difference, sparse.dot(weights, *difference), problem.example_weights[number]
-
-
-def _summed(
-    problem: Problem, chunk: Ints, weights: Floats, sigma: float, step: int
-) -> tuple[Sparse, int]:
-    found, robust = [], "positive-costs" in problem.capabilities
-    for (index, value), lead, share in _differences(problem, chunk, weights, sigma, step):
-        found.append((index, value * (share / (1 + robust * abs(lead) / _DETOUR))))
-    indices, values = zip(sparse.indicator([]), *found, strict=True)
-    return sparse.merged(np.concatenate(indices), np.concatenate(values)), len(found)
-
-
-def _leads(
-    problem: Problem, chunk: Ints, weights: Floats, sigma: float, step: int
-) -> tuple[float, float]:
-    """Return the sum of the true outputs' squared leads, with their signs and without."""
-    found = _differences(problem, chunk, weights, sigma, step, 0)
-    leads = [share * lead * abs(lead) for _, lead, share in found]
-    return sum(leads), sum(map(abs, leads))
+) -> tuple[Ints, Floats, Floats]:
+    """Return the weighted sum of f(yᵢ) - f(ŷᵢ) over a chunk, and each weighted lead."""
+    examples, outputs = contrasts(problem, chunk, weights, sigma, problem.random(*key, chunk[0]))
+    found, terms, leads = problem.decoder.compare(examples, outputs), [sparse.indicator([])], []
+    direction = getattr(problem.features, "step_direction", None)
+    for row, place in enumerate(found.places.tolist()):
+        example, parts = examples[place], found.differences.row(row)
+        if direction:
+            (index, value), lead = direction(example.encoded, parts, weights)
+        else:
+            index, value = problem.difference(example, outputs[place], parts)
+            lead = sparse.dot(weights, index, value)
+        share = problem.example_weights[chunk[place]]
+        detour = abs(lead) / _DETOUR if "positive-costs" in problem.capabilities else 0
+        terms.append((index, value * (share / (1 + detour))))
+        leads.append(lead * math.sqrt(share / (1 + detour * _ROBUST)))
+    index, value = map(np.concatenate, zip(*terms, strict=True))
+    return *sparse.merged(index, value), np.array(leads)

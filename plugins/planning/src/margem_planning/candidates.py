@@ -46,7 +46,7 @@ def _proposals(
     trip, costs = problem.inputs[number], planner.composition_.learner.scores(problem, number)
     random, routes = problem.random(number), dict[bytes, Ints]()
     for draw in range(_DRAWS_FOR_EACH * k):
-        noisy = problem.perturb(trip, costs, sigma * min(1, 2 * draw / k), random)
+        noisy = problem.decoder.perturb(trip, costs, sigma * min(1, 2 * draw / k), random)
         route = problem.oracle.best(trip, noisy)
         routes.setdefault(route.tobytes(), route)
         if len(routes) >= k:
@@ -57,4 +57,7 @@ def _proposals(
 def _features(problem: margem.Problem, number: int, routes: Sequence[Ints]) -> Floats:
     trip, encoded = problem.inputs[number], problem.encoded[number]
     sums = (problem.features.features(encoded, problem.task.parts(trip, route)) for route in routes)
-    return np.array([sparse.to_dense(vector, problem.size) for vector in sums])
+    table = np.array([sparse.to_dense(vector, problem.size) for vector in sums])
+    layout = problem.features
+    # Factors on single edges are not sums over a route, so their columns would all be zero.
+    return table[:, : layout.first_own] if getattr(layout, "factors", False) else table

@@ -10,14 +10,13 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints, Sparse, learned, setting
-from margem_planning.maps.grid import Grid
-from margem_planning.maps.network import Network
-from margem_planning.maps.noise import smooth_noise
+from margem_planning.costs import noise
+from margem_planning.errors import NoPathError
 from margem_planning.maps.trip import Trip
 from margem_planning.tracks import examples, joining, resolution, stage
 from margem_planning.tracks.examples import each
 from margem_planning.tracks.fixes import Account
-from margem_planning.tracks.views import Frame, Leg
+from margem_planning.tracks.views import Leg
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
@@ -32,6 +31,7 @@ class RouteTask(margem.Task):
     """
 
     structure = "route"
+    revision = 2
     defaults = {"features": "route", "loss": "hamming", "oracle": "astar", "learner": "perturbed"}
     presets = {
         "hamming": {"count": "missed", "penalty": 0.1},
@@ -84,6 +84,8 @@ class RouteTask(margem.Task):
 
     cell_: int = learned(1)
     """The block size in use."""
+    planning_cell: int = learned(1)
+    """The block size that routes are planned on. Blocks chosen by 'auto' serve training only."""
     accuracy_: float = learned(0.0)
     """The accuracy in use."""
     unit: float = learned(1.0)
@@ -139,10 +141,11 @@ class RouteTask(margem.Task):
         for given, trip in zip(trips, found.trips, strict=True):
             trip.name, trip.track = given.name, given.track
         self.cell_, self.grain = found.cell, found.grain
+        self.planning_cell = 1 if self.cell == "auto" else self.cell_
         return found.trips, found.routes
 
     def inputs(self, X: Any) -> Sequence[Trip]:
-        return resolution.for_planning(_trips(X), self.cell_)
+        return resolution.for_planning(_trips(X), self.planning_cell)
 
     def outputs(self, inputs: Sequence[Trip], y: Any) -> list[Ints]:
         return each(_route, inputs, y)
@@ -150,15 +153,28 @@ class RouteTask(margem.Task):
     def answers(self, inputs: Sequence[Trip], outputs: Sequence[Ints]) -> list[np.ndarray]:
         """A trip that no route serves gets an empty one."""
         if lost := [k for k, route in enumerate(outputs) if not len(route)]:
+            if len(lost) == len(inputs):
+                trip = inputs[0]
+                raise NoPathError(
+                    trip.about(f"there is no path from {trip.start!r} to {trip.goal!r}")
+                )
             first = inputs[lost[0]].name or f"trip {lost[0] + 1}"
             log.warning(
                 "no path serves %d of %d trips; the first is %s", len(lost), len(inputs), first
             )
-        return [_answer(trip, route) for trip, route in zip(inputs, outputs, strict=True)]
+        return [trip.answer(route) for trip, route in zip(inputs, outputs, strict=True)]
+
+    @classmethod
+    def upgrade(cls, stored: margem.Stored) -> None:
+        """Format 1 planned on the blocks that it trained on."""
+        stored.learned["planning_cell"] = stored.learned["cell_"]
 
     def verify(self) -> None:
         sizes = (self.cell_, self.unit, self.grain, 1 + self.accuracy_)
-        if not (type(self.cell_) is int and self.cell_ <= self.grain < 2**31 and min(sizes) > 0):
+        whole = type(self.cell_) is type(self.planning_cell) is int
+        if not (
+            whole and 0 < self.planning_cell <= self.cell_ <= self.grain < 2**31 and min(sizes) > 0
+        ):
             raise ValueError("the route task's sizes are out of range")
 
     # Parts
@@ -173,20 +189,17 @@ class RouteTask(margem.Task):
     def admits(self, x: Trip, output: Ints) -> bool:
         return joining.legal(x.map, output) and x.connects(output)
 
-    def leeway(self, x: Trip, output: Ints) -> Ints | None:
-        if not isinstance(x.map, Grid):
+    def allowed_parts(self, x: Trip, output: Ints) -> Ints | None:
+        if x.map.kind != "grid":
             return None
-        radius = self.accuracy_ / Frame.of(x.map).cell
-        return joining.band(x.map, output, radius) if radius >= 1 else None
+        return resolution.allowed_parts(x.map, output, self.accuracy_)
 
-    def noise(self, x: Trip, n_parts: int, random: np.random.Generator) -> Floats:
-        """Draw noise that is smooth over a grid, or apart for each edge. Links get none."""
-        if isinstance(x.map, Network):
-            noise = np.zeros(n_parts)
-            random.standard_normal(out=noise[: x.map.n_sites])
-            return noise
-        noise = smooth_noise(x.map.shape, self.grain / Frame.of(x.map).cell, random).ravel()
-        return np.append(noise, np.zeros(n_parts - noise.size)) if n_parts > noise.size else noise
+    def perturb(self, x: Trip, scores: Floats, sigma: float, random: np.random.Generator) -> Floats:
+        return noise.perturb(x, scores, sigma, self.grain, random)
+
+    def group(self, x: Trip) -> str | None:
+        """Trips of one track are held out together."""
+        return x.track
 
     # Results
 
@@ -208,6 +221,11 @@ class RouteTask(margem.Task):
         from margem_planning.explain.descriptions import describe
 
         return describe(model)
+
+    def verdict(self, model: margem.Model) -> dict[str, Any]:
+        from margem_planning.explain.verdict import verdict
+
+        return verdict(model)
 
     def demo(self) -> margem.Demo:
         from margem_planning.landscape import demo
@@ -269,10 +287,6 @@ def _route(trip: Trip, track: Any) -> Ints:
 def _steps(trip: Trip, route: Ints) -> float:
     index, amount = trip.parts(route)
     return float(amount[index < trip.map.n_sites].sum())
-
-
-def _answer(trip: Trip, route: Ints) -> np.ndarray:
-    return trip.answer(resolution.on_map(trip, route) if len(route) else route)
 
 
 def _similarity(trip: Trip, track: Any, other: Any) -> float:

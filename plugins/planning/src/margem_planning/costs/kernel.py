@@ -57,12 +57,21 @@ class KernelCosts(margem.KernelForm):
             yield costs
 
     def features(self, x: Wrapped, parts: Sparse) -> Sparse:
-        index, value = self.base.features(x.encoded, parts)
-        sites = self.base.sites(x.encoded) if x.cached is None else x.cached
-        inside = parts[0] < len(sites)
-        rows = sites[parts[0][inside]]
-        total = parts[1][inside] @ (self._shares(rows) if x.cached is None else rows)
-        return np.append(index, np.arange(self.base.size, self.size)), np.append(value, total)
+        return self._extended(self.base.features(x.encoded, parts), self._sum(x, parts))
+
+    def step_direction(self, x: Wrapped, parts: Sparse, weights: Floats) -> tuple[Sparse, float]:
+        direction, total = self.base.step_direction(x.encoded, parts, weights)
+        shares = self._sum(x, parts)
+        return self._extended(direction, shares), total + shares @ weights[self.base.size :]
+
+    def own_weights(self) -> slice:
+        return self.base.own_weights()
+
+    def baselines(self, problem: Problem, numbers: Ints) -> dict[str, Floats]:
+        return self.base.baselines(problem, numbers)
+
+    def settle(self, weights: Floats) -> None:
+        self.base.settle(weights)
 
     def constraints(self, problem: Problem) -> Constraints:
         """Widen the base map's constraints.
@@ -83,6 +92,16 @@ class KernelCosts(margem.KernelForm):
     def verify(self) -> None:
         if self.size != self.base.size + len(self.basis):
             raise ValueError("the kernel's basis does not fit the weights")
+
+    def _sum(self, x: Wrapped, parts: Sparse) -> Floats:
+        """Add up the shares of the sites among some parts."""
+        sites = self.base.sites(x.encoded) if x.cached is None else x.cached
+        inside = parts[0] < len(sites)
+        rows = sites[parts[0][inside]]
+        return parts[1][inside] @ (self._shares(rows) if x.cached is None else rows)
+
+    def _extended(self, base: Sparse, shares: Floats) -> Sparse:
+        return np.append(base[0], np.arange(self.base.size, self.size)), np.append(base[1], shares)
 
     def _pivots(self, pool: Floats, random: np.random.Generator) -> list[int]:
         """Randomly pivoted Cholesky: draw each site by what those before leave unexplained."""

@@ -1,4 +1,4 @@
-"""A map encoded as a row of features for each cell or edge."""
+"""A grid, or a window of one, encoded as a row of features for each cell."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -17,34 +17,21 @@ CONSTANT = 4.0
 """The first column, per unit of length. It is large so that the least weights on the pinned
 scale, where learners start, are those of a nearly uniform cost."""
 
-OWN = 0.25
-"""The feature of an edge's own weight, as a share of its first column.
-
-A turn's own weight has the feature 1, which is as much on an edge of typical length."""
-
 _BAND = 2**20
 
 
 @attrs.define(eq=False, slots=False)
 class Sites:
-    """The rows of a `shape` of sites, the first of them at `corner` of a larger table.
+    """The rows of a `shape` of cells, the first of them at `corner` of a larger table.
 
-    `make(top, bottom)` computes a band of that table, as rows x columns x features. A network is
-    a table of one column.
+    `make(top, bottom)` computes a band of that table, as rows x columns x features.
     """
 
     make: Callable[[int, int], Table]
     shape: tuple[int, int]
     links: Floats
-    """The feature of each part that follows the sites."""
-    turns: int = 0
-    """How many single turns follow the links."""
+    """The feature of each slope."""
     corner: tuple[int, int] = (0, 0)
-    own: int | None = None
-    """Where the weights of this network's own edges and turns start, if it has them."""
-    shared: bool = False
-    """Whether several trips use it, so that its latest costs are worth keeping."""
-    latest: tuple[Floats, Floats] | None = None
 
     @cached_property
     def table(self) -> Table:
@@ -54,25 +41,40 @@ class Sites:
     def count(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    @property
     def rows(self) -> Table:
         (top, left), (rows, columns) = self.corner, self.shape
         return self.table[top : top + rows, left : left + columns].reshape(self.count, -1)
 
-    def costs(self, weights: Floats, costs: Floats) -> None:
-        """Fill in each site's row times the first weights. A large table is never held whole."""
-        rows, columns = self.shape
-        if "table" in vars(self) or self.count <= 2 * _BAND:
-            _costs(self.table, *self.corner, rows, columns, weights, costs)
-            return
-        step = max(1, _BAND // columns)
-        for top in range(0, rows, step):
-            band = self.make(top, min(top + step, rows))
-            _costs(band, 0, 0, len(band), columns, weights, costs[top * columns :])
+    def rows_at(self, sites: Ints) -> Table:
+        row, column = np.divmod(sites, self.shape[1])
+        return self.table[row + self.corner[0], column + self.corner[1]]
 
-    def sum(self, parts: Sparse) -> Sparse:
-        """Add up the rows of parts; then come the links, and any own weights."""
-        own = -1 if self.own is None else self.own
-        return _sum(self.table, *self.corner, self.shape[1], self.count, self.links, own, *parts)
+    def costs(self, weights: Floats) -> Floats:
+        """Return the cost of every part. The table of a large map is never held whole."""
+        (rows, columns), costs = self.shape, np.empty(self.count + len(self.links))
+        if "table" in vars(self) or self.count <= 2 * _BAND:
+            band = self.table
+            _costs(band, *self.corner, rows, columns, weights, costs)
+        else:
+            for top in range(0, rows, step := max(1, _BAND // columns)):
+                band = self.make(top, min(top + step, rows))
+                _costs(band, 0, 0, len(band), columns, weights, costs[top * columns :])
+        costs[self.count :] = self.links * weights[band.shape[2] :][: len(self.links)]
+        return costs
+
+    def search_costs(self, weights: Floats) -> Floats:
+        return self.costs(weights)
+
+    def features(self, parts: Sparse) -> Sparse:
+        """Add up the rows of the cells among some parts, and then the slopes."""
+        value = _sum(self.table, *self.corner, self.shape[1], self.count, self.links, *parts)
+        return np.arange(len(value)), value
+
+    def step_direction(self, parts: Sparse, weights: Floats) -> tuple[Sparse, float]:
+        """Return the gradient of the parts' cost in the weights, and that cost."""
+        gradient = self.features(parts)
+        return gradient, margem.sparse.dot(weights, *gradient)
 
 
 @margem.compiled(reorder=True)
@@ -95,30 +97,17 @@ def _sum(
     columns: int,
     count: int,
     links: Floats,
-    own: int,
     parts: Ints,
     amounts: Floats,
-) -> Sparse:
+) -> Floats:
     width = table.shape[2]
-    end = width + len(links)
-    index = np.empty(end + (len(parts) if own >= 0 else 0), np.int64)
-    value = np.empty(len(index))
-    for feature in range(end):
-        index[feature], value[feature] = feature, 0.0
+    value = np.zeros(width + len(links))
     for k in range(len(parts)):
         part, amount = parts[k], amounts[k]
-        if part >= count + len(links):
-            if own >= 0:
-                index[end], value[end] = own + part - len(links), amount
-                end += 1
-            continue
         if part >= count:
             value[width + part - count] += amount * links[part - count]
             continue
         row, column = top + part // columns, left + part % columns
         for feature in range(width):
             value[feature] += amount * table[row, column, feature]
-        if own >= 0:
-            index[end], value[end] = own + part, amount * table[row, column, 0] * OWN
-            end += 1
-    return index[:end], value[:end]
+    return value

@@ -1,4 +1,4 @@
-"""What is known of a map's cells or edges, and how each value becomes columns that are >= 0."""
+"""What is known of a map's cells or edges, and how each value becomes columns that are ≥ 0."""
 
 import warnings
 from collections import Counter
@@ -97,14 +97,16 @@ class Classes:
     def numbered(self, values: np.ndarray) -> Ints:
         """Return the column of each text, or -1."""
         lookup = self.lookup({})
-        found, places = np.unique(values, return_inverse=True)
+        found = np.unique(values)
         for unseen in [value for value in found.tolist() if value not in lookup][:1]:
             self.warn(unseen, {})
-        return np.array([lookup.get(value, -1) for value in found.tolist()])[places]
+        return np.array([lookup.get(value, -1) for value in found.tolist()])[
+            found.searchsorted(values)
+        ]
 
-    def columns(self, values: np.ndarray) -> Floats:
+    def columns(self, values: np.ndarray) -> np.ndarray:
         mixes = np.vstack([np.eye(self.width), np.full(self.width, 1 / self.width)])
-        return mixes[self.numbered(values)]
+        return mixes.astype(np.float32).take(self.numbered(values), axis=0)
 
     def warn(self, code: Any, legend: Mapping[Any, str]) -> None:
         warnings.warn(

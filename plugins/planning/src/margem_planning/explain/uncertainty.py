@@ -8,9 +8,12 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints
-from margem_planning.maps.grid import Grid
+from margem_planning.explain.descriptions import costs as listed_costs
 from margem_planning.maps.trip import Trip
 from margem_planning.tracks.views import Frame
+
+_FEW_TRACKS = 5
+"""With fewer tracks than this, the trips are resampled one by one."""
 
 
 def corridor(
@@ -30,7 +33,7 @@ def corridor(
     costs, searched = model.composition_.learner.scores(problem, 0), problem.inputs[0].map
     chunks = problem.map(_uses, costs, sigma, numbers=np.arange(draws), size=-(-draws // 16))
     shares = sum(chunks, np.zeros(searched.n_sites)) / draws
-    if not isinstance(searched, Grid):
+    if searched.kind == "network":
         return shares
     grid, cell = Frame.of(searched)[:2]
     return shares.reshape(searched.shape)[np.ix_(*(np.arange(side) // cell for side in grid.shape))]
@@ -38,12 +41,13 @@ def corridor(
 
 def _uses(problem: margem.Problem, draws: Ints, costs: Floats, sigma: float) -> Floats:
     """Count the routes through each site. All trips of one draw plan on the same noisy costs."""
-    first, everyone = problem.inputs[0], np.arange(len(problem))
+    first = problem.inputs[0]
     counts = np.zeros(first.map.n_parts)
     for draw in draws.tolist():
-        noisy = problem.perturb(first, costs, sigma, problem.random(draw))
-        for route in problem.best_many(everyone, [noisy] * len(problem)):
-            counts[first.map.parts(route)[0]] += 1  # A part listed twice still counts once.
+        noisy = problem.decoder.perturb(first, costs, sigma, problem.random(draw))
+        for route in problem.decoder.best(problem.inputs, [noisy] * len(problem)):
+            if len(route):
+                counts[first.map.parts(route)[0]] += 1  # A part listed twice still counts once.
     return counts[: first.map.n_sites]
 
 
@@ -62,30 +66,34 @@ def cost_intervals(
     """
     if not (0 < confidence < 1 and resamples >= 5):
         raise margem.InputError("give a confidence between 0 and 1, and at least 5 resamples")
-    if not (rows := model.describe().get("costs")):
+    if not (costs := listed_costs(model)):
         raise margem.InputError("only a linear model has a list of costs to put intervals on")
     ratios = defaultdict(list)
     for done, refit in enumerate(_refits(model, X, y, resamples), 1):
-        for row in refit.describe()["costs"]:
-            ratios[row["of"], row["value"]].append(row["ratio"])
+        for cost in listed_costs(refit) or ():
+            ratios[cost.of, cost.value].append(cost.ratio)
         progress(done)
-    if ratios.keys() != {(row["of"], row["value"]) for row in rows}:
+    if ratios.keys() != {(cost.of, cost.value) for cost in costs}:
         raise margem.InputError("these are not the routes and maps that the model was trained on")
-    tails = (1 - confidence) / 2, (1 + confidence) / 2
-    for row in rows:
-        low, high = np.quantile(ratios[row["of"], row["value"]], tails).tolist()
-        meaning = row.pop("meaning")
-        # Routes that keep off a class only bound its cost from below.
-        row |= {"low": low, "high": np.inf if "at least" in meaning else high}
+    rows, tails = [], ((1 - confidence) / 2, (1 + confidence) / 2)
+    for cost in costs:
+        low, high = np.quantile(ratios[cost.of, cost.value], tails).tolist()
+        interval = {"low": low, "high": np.inf if cost.lower_bound else high}
+        rows.append({"of": cost.of, "value": cost.value, "ratio": cost.ratio} | interval)
     return rows
 
 
 def _refits(model: margem.Model, X: Any, y: Any, count: int) -> Iterator[margem.Model]:
-    """Resample by weight, so that every fit has the same features and lists the same costs."""
-    routes = len(X.X if isinstance(X, margem.Data) else X)
+    """Resample whole tracks, by weight, so that every fit lists the same costs."""
+    data = model.prepare(X, y)
+    names = [number if trip.track is None else trip.track for number, trip in enumerate(data.X)]
+    numbers: dict[Any, int] = {}
+    tracks = np.array([numbers.setdefault(name, len(numbers)) for name in names])
+    tracks = tracks if len(numbers) >= _FEW_TRACKS else np.arange(len(tracks))
+    size = tracks.max() + 1
     random = np.random.default_rng(model.composition_.run.seed)
     refit = margem.Model(**model.get_params(deep=False))
     refit.set_params(checkpoint=None, warm_start=False, callback=None)
     for seed in range(count):
-        weights = random.multinomial(routes, np.full(routes, 1 / routes))
-        yield refit.set_params(seed=seed).fit(X, y, weights)
+        weights = random.multinomial(size, np.full(size, 1 / size))[tracks]
+        yield refit.set_params(seed=seed).fit(data, sample_weight=weights)

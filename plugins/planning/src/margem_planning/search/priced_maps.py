@@ -17,7 +17,7 @@ from margem_planning.search import spaces
 from margem_planning.search.batches import PricedGraph
 from margem_planning.search.graph import Graph
 from margem_planning.search.lattice import Lattice
-from margem_planning.search.prices import Prices
+from margem_planning.search.prices import LazyCosts, Prices
 from margem_planning.search.spaces import Space
 from margem_planning.search.trips import candidates
 
@@ -36,7 +36,7 @@ class PricedMap(Protocol):
 def priced(map: Any, costs: Floats, signed: bool) -> PricedMap:
     """Check a cost for each part of a map. `signed` allows negative costs."""
     kinds: dict[str, Any] = {"grid": PricedGrid, "network": PricedNetwork}
-    return kinds[map.kind](map, costs, signed)
+    return kinds[map.kind](map, np.asarray(costs), signed)
 
 
 class PricedGrid:
@@ -79,6 +79,9 @@ class PricedNetwork:
 
     def __init__(self, network: Network, costs: Floats, signed: bool) -> None:
         self.network = network
+        if isinstance(costs, LazyCosts):
+            self.turns = PricedGraph(network.turns, costs.prices)
+            return
         if (latest := _latest.get(network)) and latest.costs is costs:
             self.turns = latest.turns
             return
