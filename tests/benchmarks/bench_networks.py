@@ -167,7 +167,7 @@ def job_bare_lines():
         seconds, (found, _) = timed(lambda: read_network([bare], {}))
     yield Row(
         f"Find the junctions of Liège's {named.n_sites // 2:,} lines",
-        f"{duration(seconds)}; {len(found.nodes):,} nodes, where the file names {len(named.nodes):,}",
+        f"{duration(seconds)}; {len(found.nodes):,} nodes; the file names {len(named.nodes):,}",
     )
 
 

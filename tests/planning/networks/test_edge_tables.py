@@ -241,6 +241,12 @@ def test_a_model_of_the_first_release_reads_its_network_as_it_did():
     assert (network.ids.tolist(), network.attributes["oneway"].tolist()) == ([5], [1])
 
 
+def test_a_model_of_the_first_release_is_told_of_the_codes_that_it_misread(caplog):
+    network = read("u,v,length,oneway\na,b,1,-1\n", layout={"map": "network", "attributes": {}})
+    assert pairs(network) == ["ab"]
+    assert "took the oneway code '-1' for yes; train it again" in caplog.text
+
+
 def test_a_non_breaking_space_makes_no_new_id_or_class():
     network = read("edge,u,v,length,kind\n1\xa0,a,St\xa0Paul,1,b\xa0c\n2,St Paul,\u200ba,1,b c\n")
     assert (network.ids.tolist(), network.nodes.tolist()) == ([1, 2], ["a", "St Paul"])

@@ -37,6 +37,8 @@ class Polylines(Sequence[Floats]):
         return len(self.starts) - 1
 
     def __getitem__(self, line: Any) -> Any:
+        if isinstance(line, slice):
+            return self.take(np.arange(len(self))[line])
         line = range(len(self))[line]
         return self.points[self.starts[line] : self.starts[line + 1]]
 

@@ -87,7 +87,9 @@ class NetworkPainter:
     def paint_costs(self, axes: Any, costs: Floats, norm: Normalize) -> None:
         """Cheap edges are pale, so on a dark ground they stand out and dear ones recede."""
         shades = np.ma.round(norm(np.ma.masked_invalid(costs)) * _SHADES) / _SHADES
-        axes.add_artist(Rectangle(self._low, *(self._high - self._low), color=_NIGHT, zorder=0))
+        axes.add_artist(
+            Rectangle(tuple(self._low), *(self._high - self._low), color=_NIGHT, zorder=0)
+        )
         self._paint(axes, self._to_the_right(), COSTS(shades), self._widths, self._widths)
 
     def paint_over(self, axes: Any, colours: Floats) -> None:
@@ -122,7 +124,7 @@ class NetworkPainter:
         codes[ordered.starts[:-1]] = Path.MOVETO
         cuts = ordered.starts[firsts[1:]]
         paths = PathCollection(
-            list(map(Path, np.split(ordered.points, cuts), np.split(codes, cuts))),
+            list(map(Path, np.split(ordered.points, cuts), np.split(codes, cuts), strict=True)),
             facecolors="none",
             edgecolors=looks[firsts, 2:],
             linewidths=looks[firsts, 1],

@@ -17,7 +17,7 @@ _LABELS = re.compile(
     r"(?i:(.*[\W_])?(ids?|names?)([\W_].*)?|osmid.*|[fg]id|objectid|index|key|ref|reversed"
     r"|unnamed.*|shape_+len.*|[uv]_original|from|to|\d+)|.*[a-z](Id|ID)"
 )
-_UNITS = {
+_UNITS: dict[str, Mapping[str, float]] = {
     "lanes": quantities.COUNT,
     "maxspeed": quantities.KM_PER_HOUR,
     "maxweight": quantities.TONNES,

@@ -1,5 +1,7 @@
 """Decide which way each listed street may be travelled, and give each direction a row."""
 
+import logging
+
 import attrs
 import numpy as np
 import polars as pl
@@ -50,6 +52,18 @@ def stated_directions(streets: Streets, column: str) -> np.ndarray:
     directions = cells.replace_strict(codes).to_numpy(writable=True)
     directions[cells.is_in(_UNSTATED).to_numpy() & _implies_one_way(table)] = ALONG
     return directions
+
+
+def first_release_directions(table: Table, column: str) -> np.ndarray:
+    """Read the one-way column as release 0.1.0 did, for the models that it trained."""
+    cells = table.frame[column].fill_null("").str.to_lowercase()
+    is_two_way = cells.is_in(["no", "false", "0", "0.0"])
+    if len(others := cells.filter(~is_two_way & ~cells.is_in(["yes", "true", "1", "1.0"]))):
+        logging.getLogger("margem").warning(
+            "%s: this model is from margem 0.1.0, which took the %s code %r for yes; train it again",
+            *(table.path, column, others[0]),
+        )
+    return np.where(is_two_way, BOTH, ALONG)
 
 
 def _implies_one_way(table: Table) -> np.ndarray:

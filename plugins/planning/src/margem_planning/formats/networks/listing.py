@@ -58,7 +58,7 @@ def with_nodes(source: Source, measured: bool, as_first_release: bool) -> Street
     lengths in the unit of their projection.
     """
     table, geometry, crs = source.table, source.geometry, source.crs
-    names = _end_names(table)
+    names = _end_names(table, trust_from_and_to=not as_first_release)
     ends = [columns.tidy(table.text(name)) for name in names]
     wkt = table.find(*columns.GEOMETRY) if geometry is None else None
     if wkt:
@@ -68,7 +68,7 @@ def with_nodes(source: Source, measured: bool, as_first_release: bool) -> Street
     if source.nodes is not None:
         prefer_xy = geometry is not None or crs is not None
         points, in_degrees = shapes.node_points(source.nodes, table, ends, prefer_xy)
-        if in_degrees and geometry is None:
+        if in_degrees and geometry is None and not as_first_release:
             crs = DEGREES
         lines = Polylines(points.reshape(-1, 2), np.arange(len(points) + 1) * 2)
     if geometry is not None:
@@ -135,13 +135,14 @@ def bare_lines(source: Source, crossings: str | None) -> tuple[Streets, str]:
     return streets, note
 
 
-def _end_names(table: Table) -> tuple[str, str]:
+def _end_names(table: Table, trust_from_and_to: bool) -> tuple[str, str]:
     """Return the columns of each edge's tail and head.
 
     OSMnx's undirected graphs have `u` and `v` in any order, and the true one in `from` and `to`.
     """
     first, *_ = pairs = columns.end_columns(table) or [(table.need("u"), table.need("v"))]
-    for other in (pair for pair in pairs[1:] if pair == (table.find("from"), table.find("to"))):
+    other = table.find("from") or "", table.find("to") or ""
+    if trust_from_and_to and other in pairs[1:]:
         u, v, tail, head = (columns.tidy(table.frame[name]) for name in (*first, *other))
         if (((u == tail) & (v == head)) | ((u == head) & (v == tail))).fill_null(False).all():
             return other

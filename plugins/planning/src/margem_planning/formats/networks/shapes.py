@@ -42,9 +42,9 @@ def from_wkt(edges: Table, column: str, may_be_empty: bool) -> tuple[np.ndarray,
         edges.refuse(row, f"{column} changes its SRID; save all lines in one coordinate system")
     # Only lines reach the parser, so it never descends into collections within collections.
     text = text.str.replace(r"^SRID=\d+;\s*", "")
-    is_line = text.str.contains(r"(?i)^(multi)?linestring").fill_null(False).to_numpy()
+    candidates = text.str.extract(r"(?is)^(multi)?linestring.*", 0).to_numpy()
     with np.errstate(all="ignore"):
-        lines = shapely.from_wkt(np.where(is_line, text.to_numpy(), None), on_invalid="ignore")
+        lines = shapely.from_wkt(candidates, on_invalid="ignore")
     bad = shapely.is_missing(lines) & text.is_not_null().to_numpy()
     lines[empty := shapely.is_empty(lines)] = None
     for row in np.flatnonzero(bad | (empty & (not may_be_empty)))[:1].tolist():

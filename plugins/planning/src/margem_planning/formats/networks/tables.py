@@ -40,8 +40,9 @@ def build(
     source: listing.Source, turns: Table | None, layout: dict[str, Any], options: Options
 ) -> tuple[Network, list[str]]:
     """Return the network and notes on it. The first that is read fills in `layout`."""
-    # Release 0.1.0 recorded the attributes in a model's layout, and nothing else.
-    as_first_release = "attributes" in layout and "bearings" not in layout
+    # A model of release 0.1.0, whose layout has no "bearings", knows its edges by their order. So
+    # its network is read with the edges and lengths that it was trained on.
+    as_first_release = layout.keys() >= {"map", "attributes"} and "bearings" not in layout
     table, notes = source.table, list[str]()
     is_bare = listing.is_bare(source)
     if is_bare:
@@ -55,7 +56,7 @@ def build(
         streets = listing.with_nodes(source, options.measured, as_first_release)
 
     is_drawing = is_bare or source.geometry is not None
-    edges, note = _directed(streets, options, is_drawing, is_bare, as_first_release)
+    edges, changes = _directed(streets, options, is_drawing, is_bare, as_first_release)
     if not len(edges.table):
         raise InputError(f"every street of {table.path} is closed in both directions")
     if "attributes" not in layout:
@@ -73,7 +74,7 @@ def build(
     u, v = names.reshape(2, -1)
     ids = _made_up_ids(edges) if is_bare else edges.ids
     typed = None if ids is None else columns.typed(ids)
-    notes = [_summary(edges, ids is not None), *notes, *filter(None, [note])]
+    notes = [_summary(edges, ids is not None), *notes, *filter(None, [changes])]
     if options.attributes != ():
         notes.append(_learning(edges, layout["attributes"]))
     listed_turns: dict[str, Any] = {}
@@ -100,8 +101,11 @@ def _directed(
     """Give each direction of travel a row, and say what was done to that end."""
     table, count = streets.table, len(streets.table)
     if column := table.find(*columns.ONE_WAY):
-        ways = directions.stated_directions(streets, column)
-        if not as_first_release:  # However it is spelled, the attribute is then the same.
+        if as_first_release:
+            ways = directions.first_release_directions(table, column)
+        else:
+            ways = directions.stated_directions(streets, column)
+            # However the column is spelled, the attribute is then the same.
             flags = pl.Series(column, np.where(ways == directions.BOTH, "no", "yes"))
             frame = table.frame.with_columns(flags)
             streets = attrs.evolve(streets, table=attrs.evolve(table, frame=frame))
