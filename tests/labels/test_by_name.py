@@ -199,8 +199,13 @@ def test_odd_spaces_make_no_new_class_category_or_id(file, space):
 
 
 def test_accents_are_spelled_one_way(file):
-    data = margem.compose("classify").read(file("a,y\n1,p\u00e9\n2,pe\u0301\n3,q"))
+    data = margem.compose("classify").read(file("a,y\n1,p\u00e9\n2,pe\u0301\n3,\uff51"))
     assert data.y.tolist() == ["p\u00e9", "p\u00e9", "q"]
+
+
+def test_a_tagger_reads_accents_one_way():
+    model = margem.compose("sequence").fit([["pe\u0301", "pe"]], [[0, 1]])
+    assert model.part_scores(["p\u00e9"]).tolist() == model.part_scores(["pe\u0301"]).tolist()
 
 
 def test_words_that_differ_in_case_are_asked_about(file):
@@ -211,6 +216,8 @@ def test_words_that_differ_in_case_are_asked_about(file):
     assert len(trained("classify", path, ignore_case=False).classes_) == 3
     with pytest.raises(InputError, match="'skin' has both 'rough' and 'ROUGH'"):
         trained("classify", file(FRUIT + "150,ROUGH,orange\n"))
+    with pytest.raises(InputError, match=r"both 'rough' and 'rough\.'"):
+        trained("classify", file(FRUIT + "150,rough.,orange\n"))
     with pytest.raises(InputError, match=r"'who' of .* has both"):
         trained("choice", file(TRIPS.replace("rui", "Rui", 1)))
 
@@ -252,6 +259,7 @@ def test_trailing_remarks_are_never_the_label(file, task, text):
     ("task", "text", "message", "answer"),
     [
         ("classify", "class,a,b\n0,5,1\n1,6,0", "label=class", {"label": "class"}),
+        ("classify", "kind,a,id\np,5,1\nq,6,2", "'id', holds the", {"label": "kind"}),
         ("classify", "a,y\n3,p\nsome,q\nmany,p", "line 3: a is 'some'", {"categorical": "a"}),
         ("classify", "2019,2020,kind\n" + "5,6,p\n7,8,q\n" * 3, "header=true", {"header": True}),
         ("classify", "x,s,p\n" + "b,y,q\nx,s,p\n" * 3, "header=false", {"header": False}),

@@ -1,8 +1,8 @@
 """Text that names something: a category, a class or an id.
 
 Two spellings are the same word if they differ only in ways that nobody means, such as a
-non-breaking space or a code saved as `7.0`. Letter case may or may not be meant, so the setting
-`ignore_case` decides, and training asks for it where it matters.
+non-breaking space or a code saved as `7.0`. Letter case and a final full stop may or may not be
+meant, so the setting `ignore_case` decides, and training asks for it where it matters.
 """
 
 import re
@@ -21,6 +21,8 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
 """How tables write a missing value, in lower case."""
 
 _INVISIBLE = dict.fromkeys([0x00AD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_PLAIN = _INVISIBLE | _FULL_WIDTH
 _WHOLE_AS_FLOAT = re.compile(r"(-?\d+)[.,]00?")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 
@@ -85,7 +87,7 @@ def spelling(value: Any) -> str:
 def tidy(text: str) -> str:
     """Return the one spelling of a word: plain single spaces, composed accents, 7 for 7.0."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+        text = unicodedata.normalize("NFC", text.translate(_PLAIN))
     text = " ".join(text.split())
     return whole[1] if (whole := _WHOLE_AS_FLOAT.fullmatch(text)) else text
 
@@ -102,7 +104,7 @@ def vocabulary(counts: Mapping[str, int], ignore_case: bool | None, source: str)
         return sorted(counts)
     kept: dict[str, str] = {}
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
-        if (first := kept.setdefault(word.casefold(), word)) != word and ignore_case is None:
+        if (first := kept.setdefault(_folded(word), word)) != word and ignore_case is None:
             raise InputError(
                 f"{source} has both {first!r} and {word!r}; train with --set ignore_case=true "
                 "if they are the same, or ignore_case=false if they are not"
@@ -148,8 +150,12 @@ def as_classes(
     return found
 
 
+def _folded(word: str) -> str:
+    return word.casefold().removesuffix(".") or word
+
+
 def _meaning(text: str, fold_case: bool) -> object:
     word = tidy(text)
     if (number := as_number(word)) is not None:
         return number
-    return "" if word.lower() in MISSING else word.casefold() if fold_case else word
+    return "" if word.lower() in MISSING else _folded(word) if fold_case else word

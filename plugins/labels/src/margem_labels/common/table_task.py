@@ -31,8 +31,8 @@ class TableTask(Task):
     )
     ignore_case: bool | None = setting(
         None,
-        "Whether words that differ only in case are the same. If None, training asks where it "
-        "meets two.",
+        "Whether words that differ only in case, or by a final full stop, are the same. If None, "
+        "training asks where it meets two.",
         kind=bool,
     )
 

@@ -38,7 +38,7 @@ def last_column(table: Table, free: list[str]) -> list[str]:
         raise InputError(f"{table.path} has no column for the answers; add one at the end")
     last = free[-1]
     rivals = [name for name in free if name_key(name) in _LABEL_NAMES]
-    if name_key(last) in _NOTE_NAMES or (rivals and last not in rivals):
+    if name_key(last) in _NOTE_NAMES | _ROW_NAMES or (rivals and last not in rivals):
         raise InputError(
             f"cannot tell whether the last column of {table.path}, {last!r}, holds the answers; "
             f"name the one that does, as in --set label={rivals[0] if rivals else 'NAME'}, "

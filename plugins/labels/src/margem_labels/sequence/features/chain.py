@@ -187,7 +187,7 @@ class ChainFeatures(FeatureMap):
         if self.form == "words":
             parsed = mapped(lambda inputs: (inputs, distinct_tokens(inputs, columns)), batches)
             distinct = (tokens for _, (tokens, _) in parsed)
-            self._templates = Templates(self.templates, columns, batches=distinct)
+            self._templates = Templates(self.templates, columns, batches=distinct, composes=True)
             self.grammar = self._templates.saved()
         for inputs, tokens in parsed:
             if tokens:

@@ -7,6 +7,7 @@ one number, so no text is built for any token and a key can be read back as a na
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, chain, count, repeat
@@ -50,7 +51,10 @@ class Templates:
         width: int,
         values: dict[str, list[str]] | None = None,
         batches: Iterable[Sequence[Token]] = (),
+        composes: bool = False,
     ) -> None:
+        """With `composes`, an accent reads the same whether or not it is a character of its own."""
+        self.composes = composes
         text = re.sub(r"\s*\+\s*", "+", text.replace("built-in", built_in(width)))
         self.names = list(dict.fromkeys(re.findall(r"[^\s,]+", text)))
         self.width, self.terms = width, [_parse(name, width) for name in self.names]
@@ -58,14 +62,15 @@ class Templates:
             raise CompositionError("templates is empty; give some, such as 'word[0] word[-1]'")
         self.views = list(dict.fromkeys(view for terms in self.terms for view, _ in terms))
         self.values = values or {view: [] for view in self.views}
-        for tokens in batches:
+        for tokens in map(self._composed, batches):
             for view, known in self.values.items():
                 known[:] = dict.fromkeys(chain(known, _seen(view, tokens)))
         self._lay_out()
 
     def saved(self) -> dict[str, Any]:
         """Return the arguments that make these templates again."""
-        return {"text": " ".join(self.names), "width": self.width, "values": self.values}
+        text = " ".join(self.names)
+        return {"text": text, "width": self.width, "values": self.values, "composes": self.composes}
 
     def extract(
         self,
@@ -77,7 +82,7 @@ class Templates:
         """Return the rows of all tokens, from `distinct_tokens` and a numbering of the keys."""
         each, lengths = len(self.terms), lengths_of(sentences)
         limits.check(len(places) * each, limits.ARRAY_VALUES, "token features", "Split the data.")
-        codes = np.empty((len(self.views), len(tokens)), np.int64)
+        tokens, codes = self._composed(tokens), np.empty((len(self.views), len(tokens)), np.int64)
         for row, view in zip(codes, self.views, strict=True):
             row[:] = list(map(self._codes[view].get, _seen(view, tokens), repeat(_UNKNOWN)))
         columns, begin = np.empty(len(places) * each, np.int32), 0
@@ -94,6 +99,11 @@ class Templates:
             rest, code = divmod(rest, len(_MARKS) + len(self.values[view]))
             parts.append(self.values[view][code - len(_MARKS)] if code > _AFTER else _MARKS[code])
         return f"{self.names[number]}={' '.join(parts)}"
+
+    def _composed(self, tokens: Sequence[Token]) -> Sequence[Token]:
+        if not self.composes or unicodedata.is_normalized("NFC", " ".join(chain(*tokens))):
+            return tokens
+        return [tuple(unicodedata.normalize("NFC", text) for text in token) for token in tokens]
 
     def _lay_out(self) -> None:
         """Give each value a code, and each template a range of keys."""

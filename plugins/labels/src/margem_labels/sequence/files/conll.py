@@ -65,7 +65,7 @@ def parse(path: Path, known: Sequence[str] | None = None) -> File:
     text = files.read_text(path)
     universal = files.suffix(path) == ".conllu" or bool(_UNIVERSAL.match(text))
     lines = text.removesuffix("\n").split("\n")
-    top = () if universal else lines[: min(_TITLE_LINES, len(lines) - 1)]
+    top = () if universal else lines[:_TITLE_LINES]
     skipped = next((n for n, line in enumerate(top, 1) if _is_header(line, known)), 0)
     kept = [
         line
