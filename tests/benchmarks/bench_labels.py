@@ -112,8 +112,9 @@ def candidates(count, shape):
     for number in range(count * (len(shape) == 2)):
         chosen[number] = np.eye(shape[1])[linear_sum_assignment(-worth[number])[1]]
     keys = {f"key{n}": key.ravel() for n, key in enumerate(np.indices(chosen.shape))}
+    options = ["--set", f"keys={','.join(keys)}"]
     features = pl.DataFrame(X.reshape(-1, 8).round(5))
-    return pl.DataFrame(keys).hstack(features).with_columns(chosen=chosen.ravel()), []
+    return pl.DataFrame(keys).hstack(features).with_columns(chosen=chosen.ravel()), options
 
 
 def job_scaling():

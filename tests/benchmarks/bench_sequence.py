@@ -106,6 +106,59 @@ def job_same_features():
         yield versus("File to tags", tagging, peers, 3, note)
 
 
+def named_features(path):
+    """Return sklearn-crfsuite's usual dicts of about 13 features, and chunks cut to 9 tags."""
+    X, y = [], []
+    for block in gzip.decompress(path.read_bytes()).decode().strip().split("\n\n"):
+        words, parts, tags = zip(*map(str.split, block.split("\n")), strict=True)
+        X.append([token_dict(words, parts, place) for place in range(len(words))])
+        y.append([tag if tag[2:] in ("NP", "VP", "PP", "ADVP") else "O" for tag in tags])
+    return X, y
+
+
+def token_dict(words, parts, place):
+    word = words[place]
+    token = {"bias": 1.0, "lower": word.lower(), "end3": word[-3:], "end2": word[-2:]}
+    token |= {"title": word.istitle(), "digit": word.isdigit(), "pos": parts[place]}
+    for name, other in ("-1", place - 1), ("+1", place + 1):
+        if 0 <= other < len(words):
+            token[f"{name}:lower"], token[f"{name}:pos"] = words[other].lower(), parts[other]
+            token[f"{name}:title"] = words[other].istitle()
+        else:
+            token[f"{name}:edge"] = True
+    return token
+
+
+def as_lists(X):
+    return [[[f"{name}={value}" for name, value in token.items()] for token in x] for x in X]
+
+
+def job_few_tags():
+    (dicts, y), (new, truth) = named_features(TRAIN), named_features(TEST)
+    lists, new_lists = as_lists(dicts), as_lists(new)
+    with tempfile.TemporaryDirectory() as name:
+        passes = {"max_iterations": 10, "epsilon": 0}
+        loading, training, peer = crfsuite(lists, y, Path(name, "lists"), "ap", **passes)
+        margem.compose("sequence").fit(lists[:9], y[:9])
+        fitting, model = timed(lambda: margem.compose("sequence", **PASSES).fit(lists, y))
+        scores = (
+            chunk_f1(truth, z) for z in (model.predict(new_lists), [*map(peer.tag, new_lists)])
+        )
+        job, note = (
+            "Fit on lists of 13 strings, 9 tags",
+            "chunk F1 {:.2f} and {:.2f}".format(*scores),
+        )
+        yield versus(job, fitting, {"python-crfsuite": loading + training}, 4, note)
+
+        *_, peer = crfsuite(dicts, y, Path(name, "dicts"), "ap", max_iterations=2)
+        model = margem.compose("sequence", max_passes=2).fit(dicts, y)
+        ours, _ = timed(lambda: [model.predict([x]) for x in new], repeats=5)
+        peers = {
+            "python-crfsuite": timed(lambda: list(map(peer.tag, new)), repeats=5)[0] / len(new)
+        }
+        yield versus("Tag one sentence of feature dicts", ours / len(new), peers, 2)
+
+
 def job_defaults():
     with tempfile.TemporaryDirectory() as name:
         model = Path(name) / "model"

@@ -229,6 +229,11 @@ def test_a_later_file_may_be_in_another_case_unless_case_counts(file):
         assert model.score(model.read(upper)) == accuracy
 
 
+def test_a_point_parts_thousands_in_a_file_of_decimal_commas(file):
+    data = margem.compose("classify").read(file("a;b;y\n1.150;0,5;p\n170;1,25;q"))
+    assert np.asarray(data.X).tolist() == [[1150, 0.5], [170, 1.25]]
+
+
 # Roles of columns
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from margem import Floats, Task
+from margem import Floats
 from margem_labels.common.row_features import RowFeatures
 
 
@@ -13,7 +13,7 @@ class ClassFeatures(RowFeatures):
     structure = "flat"
     needs = {"samples"}
 
-    def fit(self, task: Task, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
+    def fit(self, task: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
         self.lay_out(inputs, len(task.part_labels()))
         return inputs
 

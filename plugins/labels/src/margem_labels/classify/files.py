@@ -35,7 +35,7 @@ def plan(tables: Iterable[Table], layout: Layout, roles: Roles) -> dict[str, Any
             "--set label=NAME"
         )
     if whole:
-        return {"whole_labels": True, "classes": sorted(numbers)}  # type: ignore[type-var]
+        return {"whole_labels": True, "classes": sorted(numbers)}
     classes = words.vocabulary(counts, roles.ignore_case, f"the column {name!r}")
     return {"whole_labels": False, "classes": classes}
 

@@ -191,7 +191,7 @@ def _with_indicators(
     for name, known in categories.items():
         if known:
             places.append(width + np.maximum(codes[name], 0))
-            values.append(codes[name] >= 0)
+            values.append(np.where(codes[name] >= 0, 1.0, 0.0))
             width += len(known)
     index, value = np.column_stack(places), np.column_stack(values)
     starts = np.arange(count + 1) * index.shape[1]

@@ -82,7 +82,9 @@ def check_finite(
         return
     worst = int(np.abs(flat).argmax())
     *rows, column = np.unravel_index(worst, matrix.shape) if dense else _place(matrix, worst)
-    place = f"{name}[{', '.join(map(str, rows))}, {repr(columns[column]) if columns else column}]"
+    place = (
+        f"{name}[{', '.join(map(str, rows))}, {repr(columns[int(column)]) if columns else column}]"
+    )
     if not np.isnan(flat[worst]):
         raise InputError(f"{place} is {flat[worst]:g}; give a finite number of ordinary size")
     fill = ", or train with fill=True to use the column's mean" if fillable and dense else ""

@@ -59,7 +59,7 @@ class Schema:
 
     def joined(self, examples: Sequence[Any]) -> Columns:
         """Return the rows of many small tables, one under another."""
-        parts = []
+        parts: list[Columns] = []
         for table, run in groupby(enumerate(examples), _table_behind):
             if table is None:
                 parts += (self.columns(x, f"X[{number}]") for number, x in run if _row_count(x))

@@ -116,12 +116,16 @@ def _flags(column: pl.Series) -> pl.Series:
 
 
 def _numbers(table: Table, names: Sequence[str], fill: bool) -> Floats:
-    """Convert all columns at once, then look again at those with a cell that is not plain."""
+    """Convert all columns at once, then look again at those with a cell that is not plain.
+
+    Between semicolons even 1.150 is not plain, since the point may part thousands.
+    """
     if not names:
         return np.empty((len(table), 0))
     plain = table.frame[list(names)].cast(pl.Float64, strict=False)
     numbers = plain.to_numpy(order="c", writable=True)
-    for place in np.flatnonzero(~np.isfinite(numbers).all(axis=0)).tolist():
+    doubtful = ~np.isfinite(numbers).all(axis=0) | (table.separator == ";")
+    for place in np.flatnonzero(doubtful).tolist():
         try:
             numbers[:, place] = table.numbers(names[place], missing=fill)
         except InputError as error:

@@ -150,7 +150,7 @@ class Tagging(Task):
         if (broken := self.banned[earlier, later]).any():
             if mend and self.rules:
                 return self._outputs(given.mended(self.classes_, self.rules), mend=False)
-            place = broken.argmax()
+            place = int(broken.argmax())
             number = np.flatnonzero(lengths)[(later[:place] == len(names)).sum()]
             first, second = [*names, "(start)"][earlier[place]], [*names, "(end)"][later[place]]
             raise InputError(

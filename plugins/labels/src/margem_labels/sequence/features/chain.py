@@ -191,7 +191,7 @@ class ChainFeatures(FeatureMap):
             self.grammar = self._templates.saved()
         for inputs, tokens in parsed:
             if tokens:
-                found = self._templates.extract(inputs, *tokens, numbering.add)
+                found = self._templates.extract(inputs, tokens[0], tokens[1], numbering.add)
             else:
                 found, new = names.extract(inputs, numbering, grow=True)
                 seen += new

@@ -87,7 +87,7 @@ class Templates:
             row[:] = list(map(self._codes[view].get, _seen(view, tokens), repeat(_UNKNOWN)))
         columns, begin = np.empty(len(places) * each, np.int32), 0
         for first, last in blocks(lengths):
-            end = begin + lengths[first:last].sum()
+            end = begin + int(lengths[first:last].sum())
             keys = _keys(codes, places[begin:end], lengths[first:last], self._table, self._firsts)
             columns[begin * each : end * each], begin = number(keys), end
         return TokenRows(np.arange(len(places) + 1) * each, columns, ONES)
