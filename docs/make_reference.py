@@ -56,7 +56,7 @@ def arguments(method):
 
 def contract(base, prefix="margem."):
     members = {name: getattr(base, name, None) for name in vars(base) if name[0] != "_"}
-    methods = [(name, at) for name, at in members.items() if inspect.isroutine(at) and at.__doc__]
+    methods = [(name, at) for name, at in members.items() if callable(at) and at.__doc__]
     rows = [
         (
             f"`{name}({', '.join(arguments(method))})`",

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import sys
 
 import pytest
 
@@ -113,7 +114,7 @@ def test_users_text_cannot_drive_the_terminal(capsys):
 
 def test_an_output_on_stdout_is_not_mixed_with_the_summary(cli, monkeypatch):
     cli("train", "toy", "picks.csv", "-o", "m")
-    monkeypatch.setattr(toy.Pick, "write", lambda *_: print("rows"))
+    monkeypatch.setattr(toy.Pick, "write", lambda *_: sys.stdout.write("rows\n"))
     outcome = cli("predict", "m", "picks.csv", "-o", "/dev/stdout")
     assert outcome.out == "rows\n"
     assert "predictions" in outcome.err

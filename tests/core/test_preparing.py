@@ -87,3 +87,24 @@ def test_a_component_upgrades_its_stored_fields(tmp_path):
         assert (new.composition_.features.centre == old.composition_.features.mean).all()
     with pytest.raises(margem.ModelFileError, match="later version"):
         margem.load(path, registry(Centred))
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_partly_known_outputs_are_completed_for_any_learner(sharded, tmp_path):
+    class Either(toy.Pick):
+        """A record says only whether the choice was among the first two rows or the last two."""
+
+        def allowed_parts(self, x, output):
+            return np.array([output, output ^ 1])
+
+    rows, truth = toy.examples(200)
+    records = [choice ^ (number % 3 == 0) for number, choice in enumerate(truth)]
+    table = np.concatenate(rows)
+    columns = {"a": table[:, 0], "b": table[:, 1], "chosen": np.eye(4)[records].ravel()}
+    tables.write_table(path := tmp_path / "picks.csv", columns)
+    data = [margem.Shards([path])] if sharded else [rows, records]
+    model = toy.registry().compose(Either).fit(*data)
+    assert model.score(rows, truth) > 0.97
+    assert model.report_.converged
+    assert "completion" in model.report_.details["outputs"]
+    assert not toy.registry().compose("toy").fit(*data).report_.converged

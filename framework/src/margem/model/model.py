@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from margem.model.shards import Shards, sharded_problem
 from margem.plugins.composition import Composition
 from margem.plugins.discovery import PluginSet
 from margem.plugins.kinds import BASES
+from margem.training import completion
 from margem.training.checkpoints import Checkpoint
 from margem.training.learner import Report
 from margem.training.loop import train
@@ -88,7 +90,6 @@ class Model(Estimator):
             problem, data = sharded_problem(composition, X, layout, fresh=not warm)
         else:
             raise InputError("shards hold their own outputs, and take no sample weights")
-        composition.learner.start(problem)
         if validation is not None:
             held_out = [validation] if isinstance(validation, Data) else validation
             validation = fitting.labelled(*held_out)
@@ -97,8 +98,7 @@ class Model(Estimator):
         if composition.run.checkpoint:
             context = saving.fixed_settings(composition), validation and validation.y
             checkpoint = Checkpoint(composition.run, composition.learner, problem, context)
-        most = composition.learner.max_passes or math.inf
-        return self._train(composition, problem, data, not warm, most, validate, checkpoint)
+        return self._train(composition, problem, data, not warm, validate, checkpoint)
 
     @property
     def partial_fit(self) -> Callable[..., Self]:
@@ -120,13 +120,33 @@ class Model(Estimator):
                 f"the first batch settles the kernel's basis, so it needs at least "
                 f"{_FIRST_BATCH_FOR_A_KERNEL} examples, not {len(problem)}; give more, or call fit"
             )
-        getattr(composition.learner, "proceed", composition.learner.start)(problem)
-        return self._train(composition, problem, data, fresh, 1)
+        return self._train(composition, problem, data, fresh, partial=True)
 
     def _train(
-        self, composition: Composition, problem: Problem, data: Data, fresh: bool, *until: Any
+        self,
+        composition: Composition,
+        problem: Problem,
+        data: Data,
+        fresh: bool,
+        *until: Any,
+        partial: bool = False,
     ) -> Self:
-        report, interruption = train(composition.learner, problem, composition.run, *until)
+        learner, run, began = composition.learner, composition.run, time.monotonic()
+        if inferred := not hasattr(learner, "sigma_") and completion.partly_known(
+            problem
+        ):  # TRANSITIONAL
+            # A run that may resume must arrive at the same completions, so no clock cuts it.
+            seconds = run.time_limit / 2 if run.time_limit and not run.checkpoint else math.inf
+            rounds = 0 if partial else completion.ROUNDS
+            problem = completion.settled(learner, problem, rounds, began + seconds)
+            if seconds < math.inf:
+                left = max(seconds, began + 2 * seconds - time.monotonic())
+                run = attrs.evolve(run, time_limit=left)
+        getattr(learner, "proceed" if partial else "start", learner.start)(problem)
+        most = 1 if partial else learner.max_passes or math.inf
+        report, interruption = train(learner, problem, run, most, *until)
+        if inferred:
+            report.details["outputs"] = "partly known; the figures hold for their last completion"
         self._keep(composition, report, data.layout if fresh else self.layout_)
         self.notes_ = data.notes
         if interruption:

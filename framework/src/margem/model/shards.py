@@ -15,6 +15,7 @@ from margem.errors import CompositionError, InputError
 from margem.files import PathLike
 from margem.model import fitting
 from margem.plugins.composition import Composition
+from margem.training import completion
 from margem.training.problem import Problem
 
 _SURVEY_BYTES = 2**30
@@ -98,6 +99,8 @@ class _Reader:
     composition: Composition
     shards: Shards
     layout: Any
+    weights: Floats | None = None
+    """Those under which partly known outputs are completed, if any are."""
     held: dict[int, Problem] = attrs.field(factory=dict)
 
     def home(self, chunk: Sequence[int]) -> int:
@@ -108,7 +111,10 @@ class _Reader:
             with _reading:
                 if shard not in self.held:
                     pair = _pair(self.composition, self.shards.groups[shard], self.layout)
-                    self.held[shard] = self.composition.problem_on(*pair)
+                    problem = self.composition.problem_on(*pair)
+                    if self.weights is not None:
+                        problem = completion.completed(problem, self.weights)
+                    self.held[shard] = problem
         return self.held[shard]
 
 
@@ -150,6 +156,16 @@ class ShardedProblem(Problem):
         if hasattr(self.task, "example_weights"):
             outputs = [output for shard in found for output in shard]
             self.example_weights = self.task.example_weights(outputs, self.sample_weights)
+        self._read_from(reader, starts)
+
+    def completed_on_reading(self, weights: Floats) -> Problem:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), workspace={})
+        reader = attrs.evolve(self.inputs.reader, weights=weights, held={})
+        other._read_from(reader, self.inputs.starts)
+        return other
+
+    def _read_from(self, reader: _Reader, starts: Ints) -> None:
         for name in ("inputs", "encoded", "outputs", "examples"):
             vars(self)[name] = _Across(reader, starts, name)
 

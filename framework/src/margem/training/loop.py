@@ -30,10 +30,13 @@ def train(
     most: float,
     validate: Callable[[], float] | None = None,
     checkpoint: Checkpoint | None = None,
+    *,
+    trial: bool = False,
 ) -> tuple[Report, BaseException | None]:
     """Step a started learner for at most `most` passes, and leave it holding its best result.
 
     Return the report, and any interruption for the caller to raise once it has kept the model.
+    A `trial` is not expected to converge.
     """
     progress = checkpoint.resume() if checkpoint else Progress()
     report, interruption = progress.report, None
@@ -73,7 +76,7 @@ def train(
             report.reason = f"reached the time limit of {run.time_limit:g} s"
         problem.cut_short, problem.deadline = not report.converged, math.inf
         learner.finish(problem, report)
-    _conclude(learner, problem, progress, warn=not interruption)
+    _conclude(learner, problem, progress, warn=not (interruption or trial))
     optional(problem.features, "settle")(learner.weights)
     report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
     if checkpoint and not problem.cut_short:
