@@ -161,3 +161,14 @@ def test_costs_are_checked_again_unless_they_cannot_have_changed():
     costs[:3] = 1, -5, 1
     with pytest.raises(margem.InputError, match="less than 0"):
         best_routes(street, Prices.of_parts(street, costs), TripEnds.of([Trip(street, 0, 2)]))
+
+
+@pytest.mark.parametrize("oracle", ["astar", "bellman-ford"])
+def test_predict_keeps_the_place_of_a_trip_with_no_route(oracle):
+    roads = Network(list("sabscz"), list("abtcty"), [1, 1, 1, 2, 2, 1], ids=list("ABCDEF"))
+    there, nowhere = Trip(roads, "s", "t", nodes=True), Trip(roads, "s", "y", nodes=True)
+    model = margem.compose("route", oracle=oracle).fit([there], [list("ABC")])
+    routes = model.predict([nowhere] * 70 + [there])
+    assert [route.tolist() for route in routes] == [[]] * 70 + [list("ABC")]
+    with pytest.raises(NoPathError, match="from 's' to 'y'"):
+        model.predict([nowhere])

@@ -59,22 +59,18 @@ class Planner(margem.Oracle):
     def best(self, x: Trip, scores: Floats) -> Ints:
         (route,) = self.plan([x], scores)
         if not len(route):
-            raise no_path(x, scores)
+            raise _no_path(x, scores)
         return route
 
     def best_many(self, inputs: Sequence[Any], chunk: Ints, scores: Iterable[Floats]) -> list[Ints]:
-        """Give a trip that has no route an empty one, unless no trip has a route."""
-        routes, trips = list[Ints](), [inputs[number] for number in chunk.tolist()]
-        for run, costs in _runs(trips, scores):
-            routes += self.plan(run, costs)
-        if routes and not any(map(len, routes)):
-            raise no_path(trips[-1], costs)
-        return routes
+        """Give a trip that has no route an empty one."""
+        runs = _runs([inputs[number] for number in chunk.tolist()], scores)
+        return [route for trips, costs in runs for route in self.plan(trips, costs)]
 
     def k_best(self, x: Trip, scores: Floats, k: int) -> list[Ints]:
         area = priced(x.map, scores, self.signed)
         if not (routes := self.routes(*area.space(x), max(k, 1))):
-            raise no_path(x, scores)
+            raise _no_path(x, scores)
         return [area.route(x, route.nodes) for route in routes[:k]]
 
     def plan(
@@ -212,7 +208,7 @@ def _runs(trips: Sequence[Trip], scores: Iterable[Floats]) -> Iterable[tuple[lis
         yield [trip for trip, _ in alike], alike[0][1]
 
 
-def no_path(trip: Trip, costs: Floats) -> NoPathError:
+def _no_path(trip: Trip, costs: Floats) -> NoPathError:
     """Return the error for a trip that has no route under these costs."""
     single_start = not trip.nodes and trip.departures is None
     if single_start and not math.isfinite(cost := costs[trip.source]):

@@ -173,8 +173,10 @@ def _follow(graph: Any, prices: Prices, space: Workspace, side: int, taken: int)
     for k in range(tried):
         tos[k] = others[uint64(links[k])]
         links[k] = link = link_of[uint64(links[k])] if side else links[k]
-        prefetch(prices.links, link)
-        prefetch(prices.kinds, link)
+        if len(prices.links):
+            prefetch(prices.links, link)
+        if len(prices.kinds):
+            prefetch(prices.kinds, link)
     return tried
 
 
