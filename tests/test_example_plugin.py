@@ -35,6 +35,8 @@ def treebank(tmp_path):
 @pytest.mark.parametrize("learner", margem.Registry.discover().names("learner"))
 def test_its_task_trains_under_every_suitable_learner(cli, treebank, learner):
     trained = cli("train", "trees", treebank, "-o", MODEL, "--learner", learner, "--set", "bits=12")
+    if "cvxopt" in trained.err.lower():
+        pytest.skip("needs CVXOPT")
     if trained.status:
         assert "These would work: learner" in trained.err
         assert learner not in ("passive-aggressive", "perceptron", "cutting-plane", "subgradient")

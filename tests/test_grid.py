@@ -1,4 +1,4 @@
-"""Every learner on every task learns, or is refused with a reason; and all pass the test kit."""
+"""Which learners serve which tasks; that they learn them; and that all pass the test kit."""
 
 import contextlib
 
@@ -26,6 +26,11 @@ def case(task, **keywords):
     return testing.Case(margem.compose(task, **keywords), small.X, small.y, small.outputs)
 
 
+def needs_solver(learner):
+    if learner == "max-margin":
+        pytest.importorskip("cvxopt")
+
+
 def first_task(**keywords):
     return next(task for task in ("choice", *PROBLEMS) if fits(task, **keywords))
 
@@ -34,14 +39,30 @@ def test_every_task_has_a_problem():
     assert sorted(PROBLEMS) == REGISTRY.names("task")
 
 
+STRUCTURED = {
+    *("boosting", "cutting-plane", "fixed-margin", "incremental-margin", "max-margin"),
+    *("perceptron", "perturbed", "structured-smo", "subgradient", "zero-margin"),
+}
+SERVES = {
+    "choice": STRUCTURED,
+    "classify": STRUCTURED | {"delta-rule", "svm"},
+    "markov": {"likelihood", "zero-margin"},
+    "matching": STRUCTURED,
+    "multilabel": STRUCTURED | {"one-vs-rest"},
+    "route": STRUCTURED,
+    "sequence": STRUCTURED,
+}
+
+
 @pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.parametrize("task", PROBLEMS)
-def test_each_cell_learns_or_is_refused(task, learner):
+def test_a_learner_learns_the_tasks_that_it_serves_and_refuses_the_rest(task, learner):
     small = PROBLEMS[task]
-    if not fits(task, learner=learner):
+    if learner not in SERVES[task]:
         with pytest.raises(margem.CompositionError, match="These would work: learner"):
             margem.compose(task, learner=learner)
         return
+    needs_solver(learner)
     model = margem.compose(task, learner=learner)
     model.fit(small.X, small.y)
     assert model.score(small.X, small.y) >= small.good
@@ -57,6 +78,7 @@ def test_each_cell_learns_or_is_refused(task, learner):
     case("route", kernel="rbf", max_passes=2),
 )
 def test_bundled_components_conform(case, check):
+    needs_solver(case.model.learner)
     check(case)
 
 
@@ -66,6 +88,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(learner, tmp_path):
         if report.passes == min(2, unbroken.report_.passes):
             raise ConnectionError
 
+    needs_solver(learner)
     task = first_task(learner=learner)
     X, y = PROBLEMS[task][:2]
     if task == "choice" and learner != "max-margin":
@@ -87,3 +110,5 @@ def test_alternatives_start_with_the_prediction(task):
     best, second = model.alternatives(small.X[0], 2)
     assert np.array_equal(best, model.predict(small.X[:1])[0])
     assert not np.array_equal(best, second)
+    (_, top), (_, next_best) = model.alternatives(small.X[0], 2, scores=True)
+    assert model.decoder().sign * (top - next_best) >= -1e-12

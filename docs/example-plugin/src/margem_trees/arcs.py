@@ -61,6 +61,7 @@ class SpanningTree(margem.Oracle):
     """The maximum spanning arborescence, by Chu, Liu and Edmonds."""
 
     structure = "tree"
+    gives = {"exact"}
 
     def best(self, x, scores):
         table = np.vstack([np.zeros(len(x) + 1), scores.reshape(len(x), len(x) + 1)])
