@@ -127,3 +127,11 @@ def test_notes_print_under_any_encoding_and_a_planned_end_is_no_failure(cli, mon
     assert cli("train", "toy", "picks.csv", "-o", "m", "--set", "max_passes=2").status == 0
     assert raw.getvalue().startswith(rb"read:" + os.linesep.encode() + rb"  label  \u5317\u4eac")
     assert b"converged" not in raw.getvalue()
+
+
+@pytest.mark.parametrize("shards", [(), ("--shard", "1", "--picture", "p.png")])
+def test_validation_files_are_scored(cli, shards):
+    files = "picks.csv", "picks.csv", "--validate", "picks.csv"
+    trained = json.loads(cli("train", "toy", *files, *shards, "-o", "m", "--json").out)
+    evaluated = json.loads(cli("evaluate", "m", "picks.csv", "--json").out)
+    assert trained["validation"] == evaluated["score"] > 0.9

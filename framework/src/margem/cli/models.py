@@ -43,7 +43,7 @@ def open_model(registry: Registry, path: files.PathLike, **run_options: Any) -> 
     return load(path, registry).set_params(**given)
 
 
-def fit(model: Model, data: Data | Shards, validation: Data | None = None) -> None:
+def fit(model: Model, data: Data | Shards, validation: Shards | None = None) -> None:
     """Train under a progress bar."""
     with progress("training", model.composition().learner.max_passes) as update:
 
@@ -52,13 +52,6 @@ def fit(model: Model, data: Data | Shards, validation: Data | None = None) -> No
             update(report.passes, "  ".join(f"{k} {v:.4g}" for k, v in figures if k != "seconds"))
 
         model.set_params(callback=advance).fit(data, validation=validation)
-
-
-def read_like(model: Model, data: Data, paths: Sequence[files.PathLike]) -> Data:
-    """Read more files as `data` was read, for a model that is not fitted yet."""
-    from margem.model.fitting import read
-
-    return read(model.composition(), paths, data.layout)
 
 
 def summary(model: Model) -> dict[str, Any]:

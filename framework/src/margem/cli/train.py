@@ -92,10 +92,9 @@ def train(
     options.check_outputs([output, curve, picture, keywords["checkpoint"]], [*paths, *validate])
     model = models.compose(registry, task, **keywords)
     with progress("reading"):
-        data = model.read(*paths[:shard])
-        held_out = models.read_like(model, data, validate) if validate else None
+        data = _shards(paths, shard, survey) if shard else model.read(*paths)
     try:
-        models.fit(model, _shards(paths, shard, survey) if shard else data, held_out)
+        models.fit(model, data, _shards(validate, len(validate), None) if validate else None)
     except KeyboardInterrupt, WorkersLost:
         if hasattr(model, "report_"):
             _save_interrupted(model, output)
@@ -104,8 +103,8 @@ def train(
     if curve:
         save_picture(curve, functools.partial(pictures.curve, model.report_))
     if picture:
-        data = model.prepare(data)
-        pictures.save_predictions(picture, model, data, model.predict(data))
+        shown = model.prepare(model.read(*paths[:shard]) if shard else data)
+        pictures.save_predictions(picture, model, shown, model.predict(shown))
     result = {"model": output, **model.composition_.names, **models.summary(model)}
     result |= models.findings(model)
     show(result, as_json, model.notes_)

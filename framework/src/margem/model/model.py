@@ -74,7 +74,7 @@ class Model(Estimator):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, validation: Any = None
     ) -> Self:
-        """Train. With `validation`, a pair (X, y) or Data, stop early and keep the best pass.
+        """Train. With `validation`, (X, y), Data or Shards, stop early and keep the best pass.
 
         On Ctrl-C the model keeps the best weights so far, and KeyboardInterrupt goes on up.
         """
@@ -90,7 +90,10 @@ class Model(Estimator):
             problem, data = sharded_problem(composition, X, layout, fresh=not warm)
         else:
             raise InputError("shards hold their own outputs, and take no sample weights")
-        if validation is not None:
+        if isinstance(validation, Shards):  # Only now is it known how to read them.
+            paths = [path for group in validation.groups for path in group]
+            validation = fitting.read(composition, paths, layout or data.layout)
+        elif validation is not None:
             held_out = [validation] if isinstance(validation, Data) else validation
             validation = fitting.labelled(*held_out)
         validate = validation and fitting.scorer(composition, validation)

@@ -77,7 +77,8 @@ def train(
         problem.cut_short, problem.deadline = not report.converged, math.inf
         learner.finish(problem, report)
     _conclude(learner, problem, progress, warn=not (interruption or trial))
-    optional(problem.features, "settle")(learner.weights)
+    if not trial:
+        optional(problem.features, "settle")(learner.weights)
     report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
     if checkpoint and not problem.cut_short:
         checkpoint.remove()
@@ -116,7 +117,7 @@ def _conclude(learner: Learner, problem: Problem, progress: Progress, warn: bool
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
     _withdraw_unproven(learner, problem, report)
     asked = problem.options.constraints(problem.size)
-    if asked and not problem.cut_short and not asked.hold(learner.weights):
+    if asked and report.reason != "interrupted" and not asked.hold(learner.weights):
         raise CompositionError(
             f"the learner {type(learner).__name__} did not keep to pinned, nonnegative or "
             "inequalities. Choose another, or have it call problem.constraints.project."
