@@ -13,6 +13,7 @@ import pyproj
 import shapely
 
 import margem
+from margem.parallel.threads import default_count
 from margem_planning.formats import reading
 from margem_planning.formats.tracks import trips
 from tests.benchmarks.bench_networks import extracted, osrm_tool
@@ -101,7 +102,7 @@ def job_speed():
                 return None
 
         for count in 1, 2:
-            with ThreadPoolExecutor(count) as pool, margem.Threads.limited(count):
+            with ThreadPoolExecutor(count) as pool, default_count.set(count):
                 theirs, _ = timed(lambda pool=pool: list(pool.map(match, requests)), budget=15)
                 ours, _ = timed(lambda: trips.observe(tracks, network, task.rules), budget=30)
             rate = f"{len(tracks.values) / ours:,.0f} fixes a second, cleaning and cutting included"
@@ -111,7 +112,7 @@ def job_speed():
 
 
 def job_growth():
-    """Repeat Porto's trips, each time moved by a little noise, as a table with a row for each fix."""
+    """Repeat Porto's trips with a little noise, as a table with a row for each fix."""
     lines = [np.array(line) for line in polylines(TRAIN) if line]
     points, sizes = np.concatenate(lines), list(map(len, lines))
     trip, step = (

@@ -106,7 +106,7 @@ def test_a_tunnel_does_not_end_a_trip_and_a_receiver_turned_off_does(town):
     seconds = np.arange(len(track))
     outside = (seconds < 100) | (seconds > 600)
     assert routes(town.read(track[outside], times=seconds[outside])) == [edges_of(STRAIGHT)]
-    data = town.read(track, times=seconds + 500 * (seconds > 350))
+    data = town.read(track[outside], times=(seconds + 900 * (seconds > 350))[outside])
     assert (len(data.X), note(data)["cut_at"]) == (2, {"gaps": 1})
 
 
