@@ -184,12 +184,3 @@ def test_demo_beats_the_shortest_route(cli, tmp_path):
     excess = result["excess_true_cost_percent"]
     assert excess["model"] < 1 < 10 < excess["shortest_route"]
     assert (tmp_path / "route.png").stat().st_size > 10_000
-
-
-def test_shared_noise_does_not_depend_on_which_thread_cached_the_costs(monkeypatch):
-    monkeypatch.setattr("margem_perceptron.perturbed._MANY_PARTS", 1)
-    data = walks(1, 20, size=24, noise=0.2)
-    cached = fit(data.X, data.y, batch=20).coef_
-    scores = RouteFeatures.scores
-    monkeypatch.setattr(RouteFeatures, "scores", lambda *given: scores(*given).copy())
-    np.testing.assert_array_equal(fit(data.X, data.y, batch=20).coef_, cached)

@@ -2,9 +2,13 @@
 
 A state is a place on an edge near a fix, as in Newson and Krumm (2009). The walk minimises
 
-    sum over matched fixes of  2.5 log(1 + (distance / 2σ)²)     Student's t, 4 degrees of freedom
+    sum over matched fixes of  a·t(offset / σ) + (1 - a)·t(change in offset / σ)
     + length of the walk / β  +  its turns
     + `_SKIP` for each fix that it leaves out  +  `_BREAK` for each piece that it is broken into.
+
+t is the surprise under Student's distribution, whose tails are heavy. The errors of receivers and
+maps drift slowly, so the closer the fixes, the smaller is a, and the more a street's shape counts
+against its nearness. The change is taken from the state that the best move comes from.
 
 σ is the track's noise, and β is 2σ plus a fifth of the distance between its fixes. Since length is
 paid for, a stray fix is cheaper to leave out than to visit, and no spur is invented. Between pieces
@@ -35,8 +39,8 @@ _TURNS = np.array([0.0, 0.5, 0.5, _SKIP])
 """The cost of going straight on, left, right and back."""
 _SPACING = 3.0
 """A fix within this many σ of the last one used shares its error, and adds nothing."""
-_INDEPENDENT = 8.0
-"""Errors drift slowly, so fixes that are fewer σ apart than this count for less in proportion."""
+_INDEPENDENT = 25.0
+"""The errors of fixes this many σ apart are unrelated."""
 _BEAM = 10.0
 """The search for the moves to a fix ends this far above the cost of the best."""
 _SAMPLED = 32
@@ -44,7 +48,7 @@ _SAMPLED = 32
 # A record of the trail is (edge, earlier record, fix or one of these marks).
 _ENTERS, _BEGINS = -1, -2
 # A state is a row of these.
-_COST, _ALONG, _RECORD, _SKIPPED = range(4)
+_COST, _ALONG, _OFFSET, _RECORD, _SKIPPED = range(5)
 
 
 class Turns(NamedTuple):
@@ -102,9 +106,9 @@ def typical_distance(streets: Streets, points: Floats, starts: Ints, reach: floa
             fix = starts[track] + k * size // min(size, _SAMPLED)
             if nearest(streets, points[fix, 0], points[fix, 1], reach, edges, found):
                 place, count = count, count + 1
-                while place and sample[place - 1] > found[0, 0]:
+                while place and sample[place - 1] > abs(found[0, 0]):
                     sample[place], place = sample[place - 1], place - 1
-                sample[place] = found[0, 0]
+                sample[place] = abs(found[0, 0])
         if count:
             medians[track] = sample[(count - 1) // 2]
     return medians
@@ -138,10 +142,10 @@ def _viterbi(
     fixes, step = thinned(points, _SPACING * sigma)
     beta = 2 * sigma + step / 5
     weight = min(step / (_INDEPENDENT * sigma), 1.0)
-    skip = weight * _SKIP
+    offsets = np.empty(CANDIDATES)
     edges, found = np.empty(CANDIDATES, np.int64), np.empty((CANDIDATES, 2))
     most = CANDIDATES * (_MOST_SKIPPED + 1)
-    states, following = np.empty((most, 4)), np.empty((most, 4))
+    states, following = np.empty((most, 5)), np.empty((most, 5))
     arrivals, origins = np.empty(CANDIDATES), np.empty(CANDIDATES, np.int64)
     trail, records, alive = np.empty((8 * len(fixes) + 64, 3), np.int32), 0, 0
     # The best walk so far, whether it reaches the latest fix or has ended before it.
@@ -153,16 +157,20 @@ def _viterbi(
             best += 2 * np.hypot(x - points[fixes[k - 1], 0], y - points[fixes[k - 1], 1]) / beta
         count = near(streets, x, y, RADIUS * sigma, edges, found)
         for c in range(count):
-            found[c, 0] = weight * 2.5 * np.log1p((found[c, 0] / (2 * sigma)) ** 2)
+            offsets[c], found[c, 0] = found[c, 0], weight * _surprise(found[c, 0] / sigma)
             arrivals[c], origins[c] = best + _BREAK, len(streets.lengths)
         _arrive(
             streets, turns, search, stamp + k + 1, states[:alive], trail, x, y, sigma, beta,
             edges[:count], found, arrivals, origins,
         )  # fmt: skip
 
-        previous, kept, best = best_record, 0, best + skip
+        previous, kept, best = best_record, 0, best + _SKIP
         for c in range(count):
-            cost = arrivals[c] + found[c, 0]
+            cost, origin = arrivals[c] + found[c, 0], origins[c]
+            while 0 <= origin < len(streets.lengths):
+                origin = search.parents[origin]
+            drift = offsets[c] - (states[-1 - origin, _OFFSET] if origin < 0 else 0.0)
+            cost += (1 - weight) * _surprise(drift / sigma)
             if cost > best + _BREAK:
                 continue
             trail, records = _record(
@@ -170,19 +178,26 @@ def _viterbi(
             )
             following[kept, _COST], following[kept, _ALONG] = cost, found[c, 1]
             following[kept, _RECORD], following[kept, _SKIPPED] = records - 1, 0
+            following[kept, _OFFSET] = offsets[c]
             kept += 1
             if cost < best:
                 best, best_record = cost, records - 1
         for state in range(alive):
-            cost = states[state, _COST] + skip
+            cost = states[state, _COST] + _SKIP
             if states[state, _SKIPPED] < _MOST_SKIPPED and cost <= best + _BREAK:
-                for field in range(4):
+                for field in range(5):
                     following[kept, field] = states[state, field]
                 following[kept, _COST] = cost
                 following[kept, _SKIPPED] += 1
                 kept += 1
         states, following, alive = following, states, kept
     return trail, best_record, fixes
+
+
+@margem.compiled(inner=True)
+def _surprise(deviations: float) -> float:
+    """Return minus the log density of Student's t with 4 degrees of freedom, less its least."""
+    return 2.5 * np.log1p(deviations * deviations / 4)
 
 
 @margem.compiled
@@ -280,9 +295,9 @@ def _follow(
         if fix >= 0:
             slots[fix], distances[fix] = offset + size - 1, np.inf
             for segment in range(streets.starts[edge], streets.starts[edge + 1] - 1):
-                distance, place = project(streets, segment, points[fix, 0], points[fix, 1])
-                if distance < distances[fix]:
-                    distances[fix], along[fix] = distance, place
+                aside, place = project(streets, segment, points[fix, 0], points[fix, 1])
+                if abs(aside) < distances[fix]:
+                    distances[fix], along[fix] = abs(aside), place
             continue
         size -= 1
         walk[size] = edge

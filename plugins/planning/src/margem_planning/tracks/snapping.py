@@ -31,7 +31,7 @@ class Snapper:
         streets = self.streets if usable is None else self.streets._replace(usable=usable)
         edges, found = np.full((len(points), 1), -1), np.full((len(points), 1, 2), np.inf)
         _feet(streets, np.ascontiguousarray(points), self.reach, edges, found)
-        return edges[:, 0], found[:, 0, 1], found[:, 0, 0]
+        return edges[:, 0], found[:, 0, 1], np.abs(found[:, 0, 0])
 
     def spanned(self, edges: Ints, along: Floats) -> list[tuple[Position, Position]]:
         """Turn pairs of places on edges into positions, on every edge that leaves the first place

@@ -82,20 +82,21 @@ def _indexed(points: Floats, starts: Ints) -> Streets:
 
 @margem.compiled(inner=True, lean=True)
 def project(streets: Streets, segment: int, x: float, y: float) -> tuple[float, float]:
-    """Return a point's distance from a segment, and how far along the edge its foot lies."""
+    """Return how far a point lies to the left of a segment, and how far along the edge."""
     east, north = x - streets.points[segment, 0], y - streets.points[segment, 1]
     dx = streets.points[segment + 1, 0] - streets.points[segment, 0]
     dy = streets.points[segment + 1, 1] - streets.points[segment, 1]
     share = min(max((east * dx + north * dy) / max(dx * dx + dy * dy, 1e-300), 0.0), 1.0)
     distance = np.sqrt((east - share * dx) ** 2 + (north - share * dy) ** 2)
-    return distance, (1 - share) * streets.along[segment] + share * streets.along[segment + 1]
+    offset = distance if dx * north >= dy * east else -distance
+    return offset, (1 - share) * streets.along[segment] + share * streets.along[segment + 1]
 
 
 @margem.compiled(borrows=True)
 def near(streets: Streets, x: float, y: float, radius: float, edges: Ints, found: Floats) -> int:
     """Find the nearest edges within a radius, as many as `edges` holds, and return their count.
 
-    They come nearest first. Each row of `found` gets the distance and the place along the edge.
+    They come nearest first. Each row of `found` gets the offset and the place along the edge.
     """
     reach, cell, count = radius + streets.cell / 2, streets.cell, 0
     left = max((x - reach - streets.left) // cell, 0.0)
@@ -111,9 +112,9 @@ def near(streets: Streets, x: float, y: float, radius: float, edges: Ints, found
             right
         ):
             segment = streets.segments[piece]
-            distance, along = project(streets, segment, x, y)
-            if distance <= radius and streets.usable[streets.edge_of[segment]]:
-                count = _insert(edges, found, count, streets.edge_of[segment], distance, along)
+            offset, along = project(streets, segment, x, y)
+            if abs(offset) <= radius and streets.usable[streets.edge_of[segment]]:
+                count = _insert(edges, found, count, streets.edge_of[segment], offset, along)
             piece += 1
         if piece == len(streets.keys):
             break
@@ -136,7 +137,7 @@ def _first_from(keys: Ints, low: int, key: int) -> int:
 
 @margem.compiled(inner=True)
 def _insert(
-    edges: Ints, found: Floats, count: int, edge: int, distance: float, along: float
+    edges: Ints, found: Floats, count: int, edge: int, offset: float, along: float
 ) -> int:
     """Put an edge in its place by distance, unless it is already there at a nearer point."""
     place = 0
@@ -146,13 +147,13 @@ def _insert(
         count += 1
     else:
         place = min(place, count - 1)
-        if found[place, 0] <= distance:
+        if abs(found[place, 0]) <= abs(offset):
             return count
-    while place and found[place - 1, 0] > distance:
+    while place and abs(found[place - 1, 0]) > abs(offset):
         edges[place] = edges[place - 1]
         found[place, 0], found[place, 1] = found[place - 1, 0], found[place - 1, 1]
         place -= 1
-    edges[place], found[place, 0], found[place, 1] = edge, distance, along
+    edges[place], found[place, 0], found[place, 1] = edge, offset, along
     return count
 
 
