@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import margem
 from margem_planning import Grid, Network, Trip
-from margem_planning.costs.features import RouteFeatures
 from margem_planning.landscape import Walker, landscape, walks
 from margem_planning.oracles import AStar
 from margem_planning.surfaces import cost_surface
@@ -114,7 +113,7 @@ def test_distance_is_in_map_units_and_ignores_sampling():
 
 def test_noise_is_standard_normal_and_smooth():
     trip, random = Trip(Grid(np.zeros((16, 16))), (0, 0), (1, 1)), np.random.default_rng(0)
-    draws = np.array([RouteTask().noise(trip, 256, random) for _ in range(1000)])
+    draws = np.log([RouteTask().perturb(trip, np.ones(256), 1.0, random) for _ in range(1000)])
     assert abs(draws.std(axis=0) - 1).max() < 0.12
     assert abs(draws.mean()) < 0.05
     assert np.corrcoef(draws[:, 0], draws[:, 1])[0, 1] > 0.8

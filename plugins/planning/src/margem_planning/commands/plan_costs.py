@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import margem
-from margem import Floats, InputError, sparse
+from margem import Floats, InputError, Ints, sparse
 from margem_planning import paths
 from margem_planning.errors import NoPathError
 from margem_planning.formats.networks import reading as networks
 from margem_planning.formats.networks.columns import LENGTH
 from margem_planning.formats.rasters.costs import read_costs
 from margem_planning.formats.reading import Source, is_raster
+from margem_planning.many_paths import shortest_paths
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
@@ -80,22 +81,43 @@ class GivenCosts:
 
     def plans(self, trips: Sequence[Trip], k: int, oracle: Planner) -> list[list[Plan]]:
         """Return the routes of each trip. One without any is an error only if all are."""
-        planned, errors = list[list[Plan]](), []
-        for trip in trips:
-            try:
-                planned.append(self._plans(trip, k, oracle))
-            except NoPathError as error:
-                planned.append([])
-                errors.append(trip.about(str(error)))
-        if errors and len(errors) == len(trips):
-            raise NoPathError(errors[0])
-        if errors:
-            log.warning("%d of %d trips get no route. %s", len(errors), len(trips), errors[0])
+        on_grid = isinstance(self.map, Grid)
+        if k > 1 or oracle.potentials:
+            planned = [self._plans(trip, k, oracle) for trip in trips]
+        elif on_grid or all(trip.nodes for trip in trips):
+            ends = [trip.start for trip in trips], [trip.goal for trip in trips]
+            planned = [
+                [Plan(path.nodes if on_grid else path.edges, path.cost)] * (path.cost < np.inf)
+                for path in shortest_paths(self.costs, *ends, oracle=oracle, **self.options)
+            ]
+        else:
+            routes = oracle.plan(trips, self._part_costs(), margem.Threads())
+            planned = [self._on_edges([route]) for route in routes]
+        if lost := [trip for trip, plans in zip(trips, planned, strict=True) if not plans]:
+            reason = lost[0].about(str(paths.no_path(lost[0].start, lost[0].goal)))
+            if len(lost) == len(trips):
+                raise NoPathError(reason)
+            log.warning("%d of %d trips get no route. %s", len(lost), len(trips), reason)
         return planned
 
+    def _part_costs(self) -> Floats:
+        return np.append(self.values, np.zeros(len(Network.TURNS)))
+
+    def _on_edges(self, routes: Sequence[Ints]) -> list[Plan]:
+        found = filter(len, routes)
+        return [Plan(self.map.named(rows), float(self.values[rows].sum())) for rows in found]
+
     def _plans(self, trip: Trip, k: int, oracle: Planner) -> list[Plan]:
+        try:
+            return self._ranked(trip, k, oracle)
+        except NoPathError:
+            return []
+
+    def _ranked(self, trip: Trip, k: int, oracle: Planner) -> list[Plan]:
         ends, outer = [trip.start, trip.goal], []
         if isinstance(network := self.map, Network) and not trip.nodes:
+            if network.has_forbidden_turns:  # Those at the first and last edge count too.
+                return self._on_edges(oracle.k_best(trip, self._part_costs(), k))
             if trip.source == trip.target:
                 return [Plan(network.ids[[trip.source]], self.values[trip.source])]
             ends = [network.v.item(trip.source), network.u.item(trip.target)]

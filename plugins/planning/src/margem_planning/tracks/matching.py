@@ -39,7 +39,7 @@ _TURNS = np.array([0.0, 0.5, 0.5, _SKIP])
 """The cost of going straight on, left, right and back."""
 _SPACING = 3.0
 """A fix within this many σ of the last one used shares its error, and adds nothing."""
-_INDEPENDENT = 25.0
+_INDEPENDENT = 35.0
 """The errors of fixes this many σ apart are unrelated."""
 _BEAM = 10.0
 """The search for the moves to a fix ends this far above the cost of the best."""

@@ -132,20 +132,26 @@ def on_network(network: Network, fixes: Fixes, rules: Rules) -> Account:
     pieces, piece_of = list[Piece](), np.full(len(fixes.points), -1, np.int32)
     cuts = Counter({_BREAKS: int((np.diff(stretches) == 0).sum())})
     for walk, stretch in enumerate(stretches.tolist()):
+        rows, sigma = slice(firsts[walk], firsts[walk + 1]), sigmas[stretch]
+        enters, leaves = walks.along[matched[rows][[0, -1]]].tolist()
         begin, end = walks.starts[walk : walk + 2].tolist()
+        # Noise alone may have put the first or the last fix a little way along another edge.
+        if end - begin > 1 and lengths[walks.edges[begin]] - enters < _SHORTEST_END * sigma:
+            begin, enters = begin + 1, 0.0
+        if end - begin > 1 and leaves < _SHORTEST_END * sigma:
+            end, leaves = end - 1, lengths[walks.edges[end - 2]]
         turns = [begin + cut for cut in splitter.split(walks.edges[begin:end])]
         cuts[_CIRCUITS] += len(turns)
-        rows = slice(firsts[walk], firsts[walk + 1])
-        for first, last in itertools.pairwise([begin, *turns, end]):
+        shares = np.split(matched[rows], np.searchsorted(slots[rows], turns))
+        for (first, last), own in zip(
+            itertools.pairwise([begin, *turns, end]), shares, strict=True
+        ):
             route = walks.edges[first:last].astype(np.int64)
-            own = matched[rows][slice(*np.searchsorted(slots[rows], [first, last]))]
-            enters = float(walks.along[own[0]]) if first == begin else 0.0
-            leaves = float(walks.along[own[-1]]) if last == end else lengths[route[-1]]
-            trimmed = _trimmed(route, enters, leaves, lengths, sigmas[stretch])
-            if trimmed and len(own):
+            ends = enters * (first == begin), leaves if last == end else lengths[route[-1]]
+            if len(own) and lengths[route[:-1]].sum() - ends[0] + ends[1] >= _SHORTEST_TRIP * sigma:
                 piece_of[kept[own]] = len(pieces)
                 offset = float(walks.distances[own].sum()) / len(own)
-                pieces.append(Piece(int(tracks[stretch]), *trimmed, len(own), offset))
+                pieces.append(Piece(int(tracks[stretch]), *ends, route, len(own), offset))
     return Account.of(fixes, _positioned(snapper, pieces), piece_of, cuts)
 
 
@@ -186,18 +192,6 @@ def _noise(snapper: Snapper, points: Floats, starts: Ints) -> Floats:
     known = np.isfinite(sigmas)
     shared = np.median(sigmas[known]) if known.any() else least
     return np.clip(np.where(known, sigmas, shared), shared, 3 * shared)
-
-
-def _trimmed(
-    route: Ints, enters: float, leaves: float, lengths: Floats, sigma: float
-) -> tuple[float, float, Ints] | None:
-    """Drop an end edge that only noise may have reached. Return None if too little is left."""
-    if len(route) > 1 and lengths[route[0]] - enters < _SHORTEST_END * sigma:
-        route, enters = route[1:], 0.0
-    if len(route) > 1 and leaves < _SHORTEST_END * sigma:
-        route, leaves = route[:-1], lengths[route[-2]]
-    long_enough = lengths[route[:-1]].sum() - enters + leaves >= _SHORTEST_TRIP * sigma
-    return (enters, leaves, route) if long_enough else None
 
 
 def _positioned(snapper: Snapper, pieces: list[Piece]) -> list[Piece]:

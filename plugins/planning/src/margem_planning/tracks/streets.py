@@ -136,9 +136,7 @@ def _first_from(keys: Ints, low: int, key: int) -> int:
 
 
 @margem.compiled(inner=True)
-def _insert(
-    edges: Ints, found: Floats, count: int, edge: int, offset: float, along: float
-) -> int:
+def _insert(edges: Ints, found: Floats, count: int, edge: int, offset: float, along: float) -> int:
     """Put an edge in its place by distance, unless it is already there at a nearer point."""
     place = 0
     while place < count and edges[place] != edge:
