@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import margem
+from margem_perceptron.held_out import HeldOut
 
 landscape = pytest.importorskip("margem_planning.landscape")
 
@@ -71,3 +72,34 @@ def test_it_learns_a_task_that_is_not_about_routes():
     y = [int(np.argmax(rows @ true + random.standard_normal(4))) for rows in X]
     learned = margem.compose("choice", learner="perturbed", max_passes=10).fit(X, y).coef_.ravel()
     assert learned @ true / np.linalg.norm(learned) / np.linalg.norm(true) > 0.98
+
+
+def noisy_choices(count):
+    random = np.random.default_rng(0)
+    X = list(random.standard_normal((count, 4, 3)))
+    return X, [int(np.argmax(rows @ [2, -1, 0.5] + random.standard_normal(4))) for rows in X]
+
+
+def test_it_stops_when_more_passes_stop_helping():
+    pytest.importorskip("margem_labels")
+    report = margem.compose("choice", learner="perturbed").fit(*noisy_choices(200)).report_
+    assert (report.passes, report.reason) == (24, "more passes had stopped helping")
+    assert report.completed
+
+
+@pytest.mark.parametrize("tracks", [1, 3, 10, 50])
+def test_a_fifth_is_held_out_by_whole_tracks_where_there_are_enough(tracks):
+    data = landscape.walks(5, 10, size=12)
+    problem = margem.compose("route", max_passes=1).fit(data).problem(data.X, data.y)
+    for number, trip in enumerate(problem.inputs):
+        trip.track = f"track {number % tracks}"
+    split = HeldOut.of(problem)
+    assert (len(split.held), sorted([*split.held, *split.rest])) == (10, list(range(50)))
+    assert set(split.held % tracks).isdisjoint(split.rest % tracks) == (tracks >= 10)
+
+
+def test_the_error_of_a_gain_counts_groups_and_not_examples():
+    lead, everyone = np.random.default_rng(0).standard_normal(40), np.arange(120)
+    split = HeldOut(everyone, everyone[:0], everyone, everyone // 3, np.full(120, 1 / 120), 1)
+    found = split.gain(lead.repeat(3), np.zeros(120))
+    assert found == pytest.approx((lead.mean(), lead.std() / np.sqrt(40)))

@@ -74,11 +74,12 @@ class HeldOut:
         for plainest in list(baselines)[:1]:
             best = max(baselines, key=means.__getitem__)
             kept = best if self.leads(found[best], found["model"], 1) else "model"
-            if not self.leads(found[kept], found[plainest], 1):
+            gain, error = self.gain(found[kept], found[plainest])
+            if gain <= error:
                 sample = problem.random().permutation(self.everyone)[:_MOST]
-                shares, shared = problem.example_weights[sample], weights.copy()
+                shares = problem.example_weights[sample]
                 wide = attrs.evolve(self, held=sample, groups=sample, shares=shares / shares.sum())
-                shared[own_weights(problem.features)] = 0
+                shared = _scaled(weights, own_weights(problem.features), 0)
                 pair = wide.scores(problem, shared), wide.scores(plain, baselines[plainest])
                 enough = np.count_nonzero(pair[0] != pair[1]) >= _LEAST_EVIDENCE
                 kept = plainest if enough and not wide.leads(*pair, 2) else "model"
@@ -91,8 +92,9 @@ class HeldOut:
 class Reviewed(margem.Learner):
     """A learner that reviews its weights on held-out examples each time its passes have doubled.
 
-    Own weights are halved, and their penalty quadrupled, if that does better. Once doubling the
-    passes gains under two standard errors, half as many again are made on all the examples.
+    Own weights are halved, and their penalty quadrupled, if that gains two standard errors. Once
+    doubling the passes gains less than that, own weights are dropped unless they help, and half as
+    many passes again are made on all the examples.
     """
 
     max_passes: int
@@ -100,6 +102,7 @@ class Reviewed(margem.Learner):
     """The result of `HeldOut.judge`, if any examples were held out."""
     current: Floats = working()
     penalty: float = working(1.0)
+    """The L2 penalty on own weights, in examples."""
     last_pass: int = working(0)
     """The pass to end on; 0 for as long as examples are held out."""
     earlier: Floats | None = working()
@@ -125,16 +128,22 @@ class Reviewed(margem.Learner):
         kept, own = "model", own_weights(problem.features)
         if not self.last_pass and passes in (horizon >> k for k in range(5)):
             scores = split.scores(problem, self.weights)
-            if own.stop > own.start:
-                halved = self.weights.copy()
-                halved[own] /= 2
-                if split.gain(other := split.scores(problem, halved), scores)[0] > 0:
-                    self.weights, self.penalty, scores = halved, 4 * self.penalty, other
-                    self.current[own] /= 2
+            halved = _scaled(self.weights, own, 0.5)
+            if own.stop > own.start and split.leads(
+                less := split.scores(problem, halved), scores, 2
+            ):
+                self.weights, self.penalty, scores = halved, 4 * self.penalty, less
+                self.current[own] /= 2
             gaining = self.earlier is None or split.leads(scores, self.earlier, 2)
             self.earlier = scores
             if passes == horizon or (passes >= _LEAST_PASSES and not gaining):
                 self.last_pass = self.max_passes if passes == horizon else passes * 3 // 2
+                shared = _scaled(self.weights, own, 0)
+                if (
+                    own.stop > own.start
+                    and split.gain(scores, split.scores(problem, shared))[0] <= 0
+                ):
+                    self.weights, self.current[own], self.penalty = shared, 0, 1e12
                 self.held_out_ = split.judge(problem, plain, self.weights)
                 kept = self.held_out_["kept"]
         if kept != "model":
@@ -148,6 +157,12 @@ class Reviewed(margem.Learner):
 
 def own_weights(features: Any) -> slice:
     return features.own_weights() if hasattr(features, "own_weights") else slice(0, 0)
+
+
+def _scaled(weights: Floats, own: slice, factor: float) -> Floats:
+    scaled = weights.copy()
+    scaled[own] *= factor
+    return scaled
 
 
 def _groups(problem: Problem, chunk: Ints) -> list[Any]:

@@ -34,7 +34,7 @@ from margem_perceptron.held_out import Reviewed, own_weights
 _STEPS_IN_A_PASS, _CHUNKS_IN_A_STEP = 10, 8
 
 # A little noise is a margin round exact examples. With much, outputs only chase the noise.
-_LEAST_NOISE, _MOST_NOISE = 0.06, 0.5
+_LEAST_NOISE, _MOST_NOISE = 0.06, 0.4
 
 # In mean costs: the lead at which a difference counts half, and the size above which a weight
 # moves in proportion to itself, since costs act by their ratios.
@@ -43,14 +43,14 @@ _DETOUR, _SMALL_COST = 0.1, 0.2
 # The pull towards neutral weights, in examples, for each unit of σ.
 _PRIOR = 0.01
 
-_OWN_RATE = 3
-_ROBUST = 1
+# Own weights are reached by few examples, so their steps are this many times as bold.
+_OWN_RATE = 3.0
 
 
 class Perturbed(Reviewed):
     """Perceptron steps against the best output under noisy scores; it suits noisy examples."""
 
-    gives = {margem.Fact("own weights")}
+    gives = {"completes", margem.Fact("own weights")}
 
     max_passes: int = setting(96, "Stop after this many passes of ten steps, or sooner.", low=1)
     sigma: float | str = setting(
@@ -194,6 +194,6 @@ def _differences(
         share = problem.example_weights[chunk[place]]
         detour = abs(lead) / _DETOUR if "positive-costs" in problem.capabilities else 0
         terms.append((index, value * (share / (1 + detour))))
-        leads.append(lead * math.sqrt(share / (1 + detour * _ROBUST)))
+        leads.append(lead * math.sqrt(share))
     index, value = map(np.concatenate, zip(*terms, strict=True))
     return *sparse.merged(index, value), np.array(leads)

@@ -10,12 +10,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 import margem
 from margem import Ints
 from margem_planning.maps.network import Network
 
 type Record = dict[str, Any]
+
+_FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 
 class Match(NamedTuple):
@@ -143,23 +146,24 @@ def _keys(names: np.ndarray) -> Ints:
 
 def _mixed(first: Ints, second: Ints) -> Ints:
     mixed = first * 0x2545F4914F6CDD1D
-    return ((mixed ^ (mixed >> 29)) + second) * 0x100000001B3
+    return ((mixed ^ (mixed >> 29)) + second) * _FNV_PRIME
 
 
 @margem.compiled
 def _text_keys(letters: Any, lengths: Ints) -> Ints:
     """Return the whole number that each text spells in the plain way, or else its FNV-1a hash."""
-    keys, start = np.empty(len(lengths), np.int64), 0
+    keys, start = np.empty(len(lengths), np.uint64), 0
     for k, length in enumerate(lengths):
         negative = length > 1 and letters[start] == ord("-")
         padded = length > 1 and letters[start + negative] == ord("0")
-        whole, number, hashed = 0 < length <= 19 and not padded, 0, -0x340D631B7BDDDCDB
+        # Unsigned numbers wrap round, where signed ones that overflow have no defined value.
+        whole, number, hashed = 0 < length <= 19 and not padded, uint64(0), uint64(_FNV_BASIS)
         for place in range(length):
-            letter = np.int64(letters[start + place])
-            hashed = (hashed ^ letter) * 0x100000001B3
+            letter = uint64(letters[start + place])
+            hashed = (hashed ^ letter) * uint64(_FNV_PRIME)
             if place or not negative:
                 whole &= ord("0") <= letter <= ord("9")
-                number = 10 * number + letter - ord("0")
-        keys[k] = (-number if negative else number) if whole else hashed
+                number = uint64(10) * number + letter - uint64(ord("0"))
+        keys[k] = (uint64(0) - number if negative else number) if whole else hashed
         start += length
-    return keys
+    return keys.view(np.int64)
