@@ -9,9 +9,9 @@ import pytest
 
 import margem
 from margem import InputError
-from margem_planning import formats
+from margem_planning import formats, limits
 from margem_planning.formats import reading
-from margem_planning.formats.tracks import gps, tables
+from margem_planning.formats.tracks import gps
 from tests.planning.streets import Town, degrees, edges_of, routes, table, way
 
 WAYS = way((0, 0), (4, 0), (4, 3)), way((9, 5), (9, 2), (2, 2))
@@ -141,7 +141,7 @@ def test_a_line_across_180_degrees_is_valid_and_reads_back(town):
 
 
 def test_too_many_fixes_are_refused(monkeypatch):
-    monkeypatch.setattr(tables, "MOST_FIXES", 2)
+    monkeypatch.setattr(limits, "FIXES", 2)
     with pytest.raises(InputError, match=r"too many fixes in t\.csv"):
         on_grid("x,y\n0,0\n1,0\n2,0\n")
 

@@ -88,7 +88,9 @@ class GridCircuits:
     def split(self, cells: Ints) -> list[int]:
         """Return the fixes at which to split a track."""
         # Jitter adds length to a track, so it is measured between fixes that lie well apart.
-        spaced, _ = thinned(cells.astype(float), np.ptp(cells, axis=0).max() / 32)
+        spaced, _ = thinned(
+            cells.astype(float), max(np.ptp(cells, axis=0).max() / 32, 3 * self._jitter)
+        )
         points = cells[spaced] @ self.grid.metric.plane(cells)
         along, in_cells = _travelled(points), _travelled(cells[spaced])
 
@@ -138,9 +140,13 @@ class GridCircuits:
         return [joining.line(track, self.grid.moves) for track in self.tracks]
 
     @cached_property
-    def _noise(self) -> int:
+    def _jitter(self) -> float:
         padded = [np.concatenate([track[:1], track, track[-1:]]) for track in self.tracks]
-        return min(max(round(joining.jitter(padded, self._lines)), 1), 8)
+        return joining.jitter(padded, self._lines)
+
+    @property
+    def _noise(self) -> int:
+        return min(max(round(self._jitter), 1), 8)
 
     @cached_property
     def _readings(self) -> list[list[Avoidance]]:

@@ -60,7 +60,7 @@ def _clean(
                 cuts[rows[k + 1]] = Cut.JUMPS
             # In a tunnel the traveller keeps going, so little of the interval is time lost.
             elif intervals[k] - 2 * steps[k] / pace > pause or intervals[k] > _GAP_STOPS * pause:
-                cuts[rows[k + 1]] = Cut.GAPS
+                cuts[rows[k + 1]] = Cut.GAPS if steps[k] > 2 * long_step else Cut.LONG_STOPS
         if len(seconds):
             radius = _STOP_METRES if in_metres else long_step
             _cut_at_stops(points, seconds, rows, radius, pause, fates, cuts)

@@ -70,11 +70,19 @@ class Fixes:
         self.fates[which] = np.where(fates == Fate.KEPT, np.uint8(fate), fates)
 
     def stretches(self) -> tuple[Ints, Ints, Ints]:
-        """Return the kept fixes, where each uncut stretch starts among them, and its track."""
+        """Return the kept fixes, where each uncut stretch starts among them, and its track.
+
+        The fix at a long stop ends one stretch and starts the next, so it is listed twice.
+        """
         begins = self.cuts != Cut.NONE
         begins[self.starts[self.starts < len(begins)]] = True
         kept = np.flatnonzero(self.fates == Fate.KEPT)
-        firsts = np.flatnonzero(np.diff(begins.cumsum(dtype=np.int32)[kept], prepend=-1))
+        numbers = begins.cumsum(dtype=np.int32)[kept]
+        firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        follows = (firsts > 0) & (numbers[firsts] == numbers[firsts - 1] + 1)
+        shared = follows & (self.cuts[kept[firsts]] == Cut.LONG_STOPS)
+        kept = np.insert(kept, firsts[shared], kept[firsts[shared]])
+        firsts += shared.cumsum()
         tracks = np.searchsorted(self.starts, kept[firsts], "right") - 1
         return kept, np.append(firsts, len(kept)), tracks
 
@@ -108,6 +116,7 @@ class Account:
         cls, fixes: Fixes, pieces: list[Piece], piece_of: NDArray[np.int32], cuts: Counter[str]
     ) -> Account:
         """Close the account: a fix that is still kept, but in no trip, was in one too short."""
+        fixes.fates[piece_of >= 0] = Fate.KEPT
         fixes.drop(piece_of < 0, Fate.IN_TOO_SHORT_A_TRIP)
         counts = np.bincount(fixes.cuts, minlength=len(Cut)).tolist()
         earlier = Counter({cut.label: counts[cut] for cut in Cut if cut})

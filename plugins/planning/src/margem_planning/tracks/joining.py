@@ -32,7 +32,7 @@ def jitter(points: Sequence[Ints], routes: Sequence[Ints]) -> float:
     extents = [np.hypot(*np.ptp(route, axis=0)) for route in routes]
     lag = max(1, round(_CELLS_APART * sum(map(len, points)) / (sum(extents) or 1)))
     bends = np.concatenate([np.diff(track[1:-1:lag], 3, axis=0) for track in points])
-    if len(bends) < 20 or all(map(exact, points, routes, strict=True)):
+    if len(bends) < 10 or all(map(exact, points, routes, strict=True)):
         return 0.0
     squares = np.sort(np.square(bends, dtype=float), axis=None)
     deviation = np.sqrt(squares[: int(0.95 * len(squares))].mean() / (20 * 0.76))

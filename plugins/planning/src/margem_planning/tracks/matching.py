@@ -142,6 +142,7 @@ def _viterbi(
     fixes, step = thinned(points, _SPACING * sigma)
     beta = 2 * sigma + step / 5
     weight = min(step / (_INDEPENDENT * sigma), 1.0)
+    skip = (1 + weight**2) * _SKIP  # Among sparse fixes, each is the only witness of its way.
     offsets = np.empty(CANDIDATES)
     edges, found = np.empty(CANDIDATES, np.int64), np.empty((CANDIDATES, 2))
     most = CANDIDATES * (_MOST_SKIPPED + 1)
@@ -164,7 +165,7 @@ def _viterbi(
             edges[:count], found, arrivals, origins,
         )  # fmt: skip
 
-        previous, kept, best = best_record, 0, best + _SKIP
+        previous, kept, best = best_record, 0, best + skip
         for c in range(count):
             cost, origin = arrivals[c] + found[c, 0], origins[c]
             while 0 <= origin < len(streets.lengths):
@@ -183,7 +184,7 @@ def _viterbi(
             if cost < best:
                 best, best_record = cost, records - 1
         for state in range(alive):
-            cost = states[state, _COST] + _SKIP
+            cost = states[state, _COST] + skip
             if states[state, _SKIPPED] < _MOST_SKIPPED and cost <= best + _BREAK:
                 for field in range(5):
                     following[kept, field] = states[state, field]

@@ -8,8 +8,10 @@ import attrs
 import numpy as np
 import polars as pl
 
-from margem import Floats, InputError, limits
+import margem.limits
+from margem import Floats, InputError
 from margem.tables import Table
+from margem_planning import limits
 from margem_planning.formats.networks.columns import (
     EAST,
     EDGE,
@@ -24,9 +26,6 @@ from margem_planning.formats.tracks.grouping import ROUTE, grouped
 from margem_planning.formats.tracks.records import BY_ID, Tracks, distinct_ids
 from margem_planning.maps.network import Network
 from margem_planning.maps.places import DEGREES
-
-MOST_FIXES = 100_000_000
-"""The most fixes, or rows of edges, in one file of tracks."""
 
 
 def _prefixed(names: Sequence[str]) -> tuple[str, ...]:
@@ -141,7 +140,7 @@ def placed_tracks(
 
 
 def check_fixes(count: int, path: object) -> None:
-    limits.check(count, MOST_FIXES, f"fixes in {path}", "Split the file, and use --shard.")
+    margem.limits.check(count, limits.FIXES, f"fixes in {path}", "Split the file, and use --shard.")
 
 
 def _of_trips(table: Table, firsts: Any, lasts: Any) -> dict[str, Any]:
