@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 import margem
 from margem import sparse
 from margem_svm import qp
-from margem_svm.structured import dual_form, master, primal_form
+from margem_svm.programs import dual_form, master, primal_form
 from tests.core import toy
 
 REGISTRY = toy.registry()
@@ -34,7 +34,14 @@ def each(table):
     return pytest.mark.parametrize("choice", table.values(), ids=table)
 
 
+def skip_without_cvxopt(learner, slacks=None, **_):
+    if learner == "max-margin" or slacks == 1:
+        pytest.importorskip("cvxopt")
+
+
 def pick(limits=None, **keywords):
+    skip_without_cvxopt(**keywords)
+
     class Limited(toy.Columns):
         def constraints(self, problem):
             return margem.Constraints.of(self.size, **limits) if limits else None
@@ -97,6 +104,7 @@ def assert_allowed(weights, limits):
 @pytest.fixture(params=["primal", "dual"])
 def form(request, monkeypatch):
     """Send small programs to each CVXOPT form."""
+    pytest.importorskip("cvxopt")
     monkeypatch.setattr(master, "narrow", lambda *sizes: request.param != "dual")
     if request.param == "sparse":
         monkeypatch.setattr(primal_form, "_SPARSE_FROM", 0)
@@ -163,20 +171,20 @@ def test_a_full_cache_is_merged_and_still_converges(choice):
 
 
 def test_a_soft_margin_survives_a_failed_solution(form, monkeypatch):
-    name = {"primal": "solve_implicit", "dual": "solve"}[form]
-    solve, calls = getattr(qp, name), itertools.count()
+    solve, calls = qp.solve, itertools.count()
 
     def failing(*arguments, **keywords):
         if next(calls) == 2:
             raise qp.QPError("singular")
         return solve(*arguments, **keywords)
 
-    monkeypatch.setattr(qp, name, failing)
+    monkeypatch.setattr(qp, "solve", failing)
     check_soft(EXACT["n-slack"], {}, 1e-4)
     assert next(calls) > 3
 
 
 def test_stalled_steps_are_handed_to_cvxopt():
+    pytest.importorskip("cvxopt")
     X, y = examples(140)
     X = [x * [1e4, 1, 1e-1, 1] + 1e4 * x[:, :1] for x in X]
     report = pick(learner="structured-smo").fit(X, y).report_
@@ -197,12 +205,15 @@ class Subsets(margem.Task):
 
 
 class Pairs(margem.Oracle):
+    gives = {"exact"}
+
     def best(self, x, scores):
         return scores.reshape(-1, 2).argmax(axis=1)
 
 
 @each(EXACT)
 def test_outputs_with_several_parts(choice):
+    skip_without_cvxopt(**choice)
     random = np.random.default_rng(1)
     X, y = list(random.normal(size=(5, 8, 3))), list(random.integers(2, size=(5, 4)))
     outputs, blocks = np.array(list(itertools.product([0, 1], repeat=4))), []
@@ -388,6 +399,7 @@ class Scattered(toy.Columns):
 
 @each(EXACT | {"max-margin": ALL["max-margin"]})
 def test_weights_that_no_output_uses_change_nothing(choice):
+    skip_without_cvxopt(**choice)
     X, y = examples(noise=0)
     wide = margem.compose("toy", registry=REGISTRY, features=Scattered, tol=1e-4, **choice)
     expected = pick(tol=1e-4, **choice).fit(X, y).report_.objective
@@ -450,5 +462,6 @@ def test_an_inexact_oracle_cannot_be_certified(choice):
     class Guess(toy.Largest):
         gives = set()
 
-    with pytest.raises(margem.CompositionError, match=r"exactly.*subgradient"):
-        pick(oracle=Guess, **choice)
+    report = pick(oracle=Guess, **choice).fit(*examples()).report_
+    assert (report.converged, report.gap) == (False, None)
+    assert "not declared exact" in report.reason

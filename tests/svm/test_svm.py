@@ -14,10 +14,12 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 import margem
-from margem_svm import working_set
+from margem_svm.solvers import working_set
 
 
 def svm(**settings):
+    if settings.get("solver") == "cvxopt":
+        pytest.importorskip("cvxopt")
     return margem.compose("classify", learner="svm", **settings)
 
 
@@ -35,7 +37,7 @@ class Laplacian(margem.Kernel):
         return laplacian_kernel(left, right, gamma=0.1)
 
 
-@pytest.mark.parametrize("solver", ["auto", "cvxopt", "working-set", "coordinate"])
+@pytest.mark.parametrize("solver", ["auto", "cvxopt", "working-set", "coordinate", "newton"])
 def test_ripley(ripley, solver):
     train, test = (
         np.loadtxt(ripley / name, delimiter=",", skiprows=1) for name in ("train.csv", "test.csv")
@@ -77,7 +79,13 @@ def test_libsvms_figures_on_the_practical_guide(shared):
 def test_same_answers_as_svc(kernel, classes, form):
     X, y = generated(200, classes=classes)
     X, y = form(X), np.array(list("dbca"))[y]
-    settings = {"kernel": kernel, "C": 2, "tol": 1e-7, "class_weight": {"b": 3}}
+    settings = {
+        "kernel": kernel,
+        "C": 2,
+        "tol": 1e-7,
+        "class_weight": {"b": 3},
+        "break_ties": False,
+    }
     ours, theirs = svm(**settings).fit(X, y), SVC(**settings).fit(X, y)
     names = ["support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_"]
     for name in names + ["coef_"] * (kernel == "linear"):
@@ -90,7 +98,7 @@ def test_same_answers_as_svc(kernel, classes, form):
 def test_pair_scores_ties_and_sample_weights_as_svc():
     X, y = generated(300, classes=5)
     weights, T = np.random.default_rng(0).uniform(0.1, 3, 300), generated(2000)[0]
-    for options in ({"decision_function_shape": "ovo"}, {"break_ties": True}):
+    for options in ({"decision_function_shape": "ovo", "break_ties": False}, {"break_ties": True}):
         settings = {"kernel": "rbf", "gamma": 0.2, "tol": 1e-8, **options}
         ours, theirs = (make(**settings).fit(X, y, sample_weight=weights) for make in (svm, SVC))
         np.testing.assert_allclose(
@@ -211,3 +219,12 @@ def test_an_interrupted_pass_leaves_what_it_reached(kernel, monkeypatch):
         model.fit(X, y)
     assert (model.report_.passes, model.report_.converged, model.report_.gap) == (0, False, None)
     assert model.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("kernel", [None, "rbf"])
+def test_tied_votes_follow_the_decision_function(kernel):
+    X, y = generated(60, 4, classes=5)
+    model, T = svm(kernel=kernel).fit(X, y), np.random.default_rng(0).normal(0, 2, (3000, 4))
+    assert np.array_equal(model.predict(T), model.decision_function(T).argmax(axis=1))
+    by_order = svm(kernel=kernel, break_ties=False).fit(X, y).predict(T)
+    assert (by_order != model.predict(T)).any()

@@ -7,12 +7,15 @@ from sklearn.datasets import load_breast_cancer, make_classification, make_moons
 from sklearn.metrics.pairwise import rbf_kernel
 
 import margem
-from margem_svm import cache, smoothing
+from margem_svm import qp
+from margem_svm.solvers import cache, newton
 
 BOTH = pytest.mark.parametrize("solver", ["auto", "cvxopt"])
 
 
 def svm(**settings):
+    if settings.get("solver") == "cvxopt":
+        pytest.importorskip("cvxopt")
     return margem.compose("classify", learner="svm", **settings)
 
 
@@ -49,7 +52,7 @@ def test_all_solvers_solve_the_same_problem(seed):
     X, y = random.normal(size=(count, width)).round(seed % 3), np.arange(count) % 3 == 0
     found = [
         svm(C=C, solver=solver, tol=1e-6).fit(X, y)
-        for solver in ("cvxopt", "working-set", "coordinate")
+        for solver in ("newton", "working-set", "coordinate", *["cvxopt"] * qp.available())
     ]
     for model in found:
         assert gap_of(model, X, y, C) == pytest.approx(model.report_.gap, abs=1e-6)
@@ -77,16 +80,21 @@ def test_any_cache_size_and_sparse_rows(budget, monkeypatch):
 
 @pytest.mark.parametrize("misled", [False, True])
 def test_many_rows_go_to_cvxopt_even_if_the_first_guess_is_wrong(misled, monkeypatch):
+    pytest.importorskip("cvxopt")
     X, y = make_classification(5000, 8, flip_y=0.1, random_state=0)
     X = X * 10.0 ** np.arange(-3, 5)
     if misled:
-        monkeypatch.setattr(smoothing, "slacks", lambda *_: (X[:, 0], 0.0))
+        monkeypatch.setattr(
+            newton.Newton, "minimise", lambda self, *_: np.copyto(self.residual, 1e3 * X[:, 0])
+        )
     model = svm().fit(X, y)
     assert model.report_.details["solver"] == "cvxopt"
     assert gap_of(model, X, y, 1) < 1e-7
 
 
-@pytest.mark.parametrize(("width", "solver"), [(200, "cvxopt"), (100_000, "coordinate")])
+@pytest.mark.parametrize(
+    ("width", "solver"), [(200, "cvxopt" if qp.available() else "newton"), (100_000, "coordinate")]
+)
 def test_sparse_linear_problems(width, solver):
     X, y = words(5000, width)
     model = svm().fit(X, y)
@@ -129,14 +137,14 @@ def test_automatic_gamma_does_not_depend_on_units(unit):
 
 
 def test_an_indefinite_kernel_is_named():
-    with pytest.raises(margem.InputError, match="indefinite"):
-        svm(kernel="precomputed", solver="cvxopt").fit([[1, 5], [5, 1]], [1, -1])
     with pytest.warns(margem.ConvergenceWarning, match="indefinite"):
         model = svm(kernel="precomputed").fit([[1, 5], [5, 1]], [1, -1])
     assert model.dual_coef_.tolist() == [[-1, 1]]
+    with pytest.raises(margem.InputError, match="indefinite"):
+        svm(kernel="precomputed", solver="cvxopt").fit([[1, 5], [5, 1]], [1, -1])
 
 
-@pytest.mark.parametrize("solver", ["auto", "cvxopt", "working-set", "coordinate"])
+@pytest.mark.parametrize("solver", ["auto", "cvxopt", "working-set", "coordinate", "newton"])
 def test_hard_margin(solver):
     X, xor = np.array([[0, 0], [1, 1], [0, 1], [1, 0]]), [0, 0, 1, 1]
     model = svm(C=np.inf, solver=solver).fit(X, [0, 1, 0, 0])
@@ -179,14 +187,14 @@ def test_constant_features_give_the_larger_class(solver, kernel):
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_what_cannot_be_done_is_refused():
     X, y = make_moons(9000, random_state=0)
-    with pytest.raises(margem.InputError, match="too many rows"):
-        svm(kernel="rbf", solver="cvxopt").fit(X, y)
     with pytest.raises(margem.InputError, match="linear kernel"):
         svm(kernel="rbf", solver="coordinate").fit(X, y)
     with pytest.raises(margem.InputError, match="infinity"):
         svm(kernel="poly", gamma=1e200).fit(X[:50], y[:50])
     with pytest.raises(margem.CompositionError, match="above 0"):
         svm(C=0)
+    with pytest.raises(margem.InputError, match="too many rows"):
+        svm(kernel="rbf", solver="cvxopt").fit(X, y)
 
 
 def test_stopping_short_is_reported():

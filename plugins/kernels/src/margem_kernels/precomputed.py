@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from margem import Floats, InputError, Ints, Kernel, Matrix
+from margem import Floats, InputError, Ints, Matrix, RowKernel
 
 
 class _Choice:
@@ -18,7 +18,7 @@ class _Choice:
         return _Choice(self.matrix, self.numbers[which])
 
 
-class Precomputed(Kernel):
+class Precomputed(RowKernel):
     """Each row holds its kernel values against every training row."""
 
     gives = {"precomputed"}

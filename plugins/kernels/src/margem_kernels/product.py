@@ -4,7 +4,7 @@ from typing import Any
 
 import attrs
 
-from margem import Floats, InputError, Kernel, Matrix, learned, setting
+from margem import Floats, InputError, Matrix, RowKernel, learned, setting
 from margem_kernels.standard import RBF, Linear, Polynomial, Sigmoid
 
 _FACTORS: dict[str, Any] = {
@@ -20,7 +20,7 @@ def _gamma(help: str) -> Any:
     return setting("scale", help, low=0, choices=("scale", "auto"), kind=float)
 
 
-class Product(Kernel):
+class Product(RowKernel):
     """One kernel on the first `split` columns, times another on the rest."""
 
     split: int | None = setting(

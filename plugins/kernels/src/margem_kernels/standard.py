@@ -5,12 +5,12 @@ from collections.abc import Callable, Set
 
 import numpy as np
 
-from margem import Floats, InputError, Kernel, Matrix, learned, setting
+from margem import Floats, InputError, Matrix, RowKernel, learned, setting
 from margem_kernels import entrywise, packing
 from margem_kernels.packing import Packed
 
 
-class _OfProducts(Kernel):
+class _OfProducts(RowKernel):
     """A function of a·b, |a|² and |b|². All take the same settings, so one grid can search them."""
 
     gamma: float | str = setting(
@@ -149,9 +149,6 @@ class RBF(_Scaled):
 
     def definite(self) -> bool:
         return True
-
-    def gaussian(self) -> float | None:
-        return self._gamma if type(self) is RBF else None  # A subclass may change the formula.
 
     def diagonal(self, rows: Matrix) -> Floats:
         return np.ones(rows.shape[0])

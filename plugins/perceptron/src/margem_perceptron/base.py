@@ -114,7 +114,7 @@ class Corrector(Learner):
         if self.weights is not None:
             return self.weights
         if self.initial is None:
-            return problem.features.natural_start(problem)
+            return problem.natural("start")
         try:
             initial = np.asarray_chkfinite(self.initial, float)
             return initial.reshape(problem.size) if initial.ndim else float(initial)

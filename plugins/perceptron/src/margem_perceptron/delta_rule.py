@@ -84,7 +84,7 @@ class DeltaRule(Corrector):
     def finish(self, problem: Problem, report: Report) -> None:
         form = self.form(problem)
         weights = form.raw(State(*self.state).mean())
-        if not problem.hurried:
+        if not problem.cut_short:
             report.separated, report.margin = form.measure(weights)
         self.keep(form, weights)
 

@@ -252,8 +252,8 @@ class MarginSearch(Rosenblatt):
 
     def finish(self, problem: Problem, report: Report) -> None:
         hopeless = self.bounds[:, 2].min() == 0
-        plain = self.cache is not None or hopeless or problem.hurried
-        self.resumable = hopeless or not problem.hurried
+        plain = self.cache is not None or hopeless or problem.cut_short
+        self.resumable = hopeless or not problem.cut_short
         self.earlier = None if plain else self._tightest(problem)
         if self.bounds[:, 0].min() <= 0:
             report.margin = None

@@ -40,7 +40,7 @@ class Outputs:
         self.shrinking = False
         self.order = np.flatnonzero(problem.example_weights)
         self.steps: Floats | None = None
-        self.rate = problem.features.natural_rate(problem)
+        self.rate = problem.natural("rate")
 
     def rescale(self, earlier: Matrix | None) -> Matrix | None:
         """Set steps that undo the sites' units. Return the sample that later batches add to."""
@@ -66,7 +66,7 @@ class Outputs:
         """
         problem = self.problem
         if problem.constraints:
-            start = problem.feasible(problem.features.natural_start(problem))
+            start = problem.feasible(problem.natural("start"))
             if length := math.sqrt(np.sum(start**2 / (1 if self.steps is None else self.steps))):
                 self.rate, self.shrinking = _BOLDNESS * length, True
 

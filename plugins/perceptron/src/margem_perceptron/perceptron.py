@@ -79,7 +79,7 @@ class Rosenblatt(Corrector):
     def finish(self, problem: Problem, report: Report) -> None:
         form, weights = self.form(problem), self.result(problem)
         self.keep(form, weights)
-        if not (report.converged or problem.hurried or isinstance(form, Outputs)):
+        if not (report.converged or problem.cut_short or isinstance(form, Outputs)):
             report.separated, report.margin = form.measure(weights)
         self.explain(report)
 

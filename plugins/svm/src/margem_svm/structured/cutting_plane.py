@@ -20,8 +20,9 @@ import numpy as np
 import scipy
 
 from margem import Floats, Ints, Problem, Report, setting, working
-from margem_svm.structured import master
-from margem_svm.structured.cuts import Box, Cuts, inner
+from margem_svm import qp
+from margem_svm.programs import master
+from margem_svm.programs.cuts import Box, Cuts, inner
 from margem_svm.structured.objective import Certified, allowed, weighted
 
 log = logging.getLogger("margem")
@@ -57,6 +58,8 @@ class CuttingPlane(Certified):
     """The planes' products over the weights that are not pinned."""
 
     def start(self, problem: Problem) -> None:
+        if self.slacks == 1:
+            qp.require("slacks=1")
         self.warm = self.weights is not None
         super().start(problem)
         self.cache = Cuts.of_constraints(problem.constraints, problem.size)
@@ -65,7 +68,7 @@ class CuttingPlane(Certified):
         if self.slacks == 1 and wide:
             message = "slacks=1 is slow on %d weights; slacks='n' or structured-smo is far quicker"
             log.warning(message, problem.size)
-        if self.slacks == 1 or (self.slacks == "auto" and not (few or wide)):
+        if self.slacks == 1 or (self.slacks == "auto" and not (few or wide) and qp.available()):
             rules, self.cache = self.cache, Cuts.none(problem.size)
             self.planes, self.products = self.cache, np.empty((0, 0))
             for row in range(len(rules.floors)):
@@ -81,6 +84,8 @@ class CuttingPlane(Certified):
         else:
             self.stride = max(_LEAST_STRIDE, self.stride / 3)
         self.gap = self.certify(problem, report, self.risk, lower)
+        if not qp.available():
+            self.stalls(problem, report, lower, len(self.cache.floors))
 
     def lower_bound(self, problem: Problem) -> float:
         return Cuts(*(self.planes or self.cache)).dual(Box.of(problem.constraints))

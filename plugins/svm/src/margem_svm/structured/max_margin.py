@@ -30,8 +30,8 @@ from margem import (
     working,
 )
 from margem_svm import qp
-from margem_svm.structured import master
-from margem_svm.structured.cuts import Box, Cuts, inner, matrix
+from margem_svm.programs import master
+from margem_svm.programs.cuts import Box, Cuts, inner, matrix
 from margem_svm.structured.objective import weighted
 
 _NEW_ROWS = 500
@@ -64,6 +64,7 @@ class MaxMargin(Learner):
         return self.needs | {"loss" if self.loss_augmented else "k-best"}
 
     def start(self, problem: Problem) -> None:
+        qp.require("learner 'max-margin'")
         super().start(problem)
         self.cuts, self.closeness = Cuts.of_constraints(*self._program(problem)), self.tol / 10
 

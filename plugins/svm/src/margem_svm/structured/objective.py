@@ -9,7 +9,9 @@ left out of the norm.
 import numpy as np
 
 from margem import Floats, Ints, Learner, Problem, Report, setting, working
-from margem_svm.structured.cuts import ROUNDING, Box, Cuts, inner
+from margem_svm import qp
+from margem_svm.programs import master
+from margem_svm.programs.cuts import ROUNDING, Box, Cuts, inner
 
 
 class SoftMargin(Learner):
@@ -23,7 +25,7 @@ class SoftMargin(Learner):
 
     def cost(self, problem: Problem) -> float:
         """Return C."""
-        return self.C or problem.features.natural_slack_cost(problem)
+        return self.C or problem.natural("slack_cost")
 
     def finish(self, problem: Problem, report: Report) -> None:
         report.details["C"] = self.cost(problem)
@@ -38,7 +40,6 @@ class SoftMargin(Learner):
 class Certified(SoftMargin):
     """One that also raises a lower bound, and stops when the objective comes close to it."""
 
-    needs = {"linear", "loss", "exact"}
     gives = {"certified"}
 
     max_passes: int = setting(1000, "Stop after this many passes.", low=1)
@@ -50,13 +51,33 @@ class Certified(SoftMargin):
     gap: float = working(1.0)
     """The latest relative gap, which sets how closely the cached program is worth solving."""
 
+    duals: tuple[float, ...] = working(())
+    """The value of the dual after each of the latest passes."""
+
+    def stalls(self, problem: Problem, report: Report, dual: float, rows: int) -> bool:
+        """Say whether pairwise steps now close little of the gap, on a program that suits CVXOPT.
+
+        Without CVXOPT to take over they get longer, and a stall then ends training.
+        """
+        window = 5 if qp.available() else 30
+        self.duals = (*self.duals[-window:], dual)
+        left = abs(dual) * self.gap / max(1 - self.gap, 1e-9)
+        slow = len(self.duals) > window and dual - self.duals[0] < left / 2
+        stalled = slow and not report.converged and master.narrow(rows, problem.size)
+        if stalled and not qp.available():
+            report.reason = (
+                "pairwise steps stalled, as they do on features of very different sizes; "
+                f"scale the features or get CVXOPT ({qp.HOW_TO_INSTALL})"
+            )
+        return stalled and qp.available()
+
     def lower_bound(self, problem: Problem) -> float:
         """Return the value of the dual."""
         raise NotImplementedError
 
     def finish(self, problem: Problem, report: Report) -> None:
         super().finish(problem, report)
-        if report.gap is None and not problem.hurried:
+        if report.gap is None and not problem.cut_short:
             _, risk = self.search(problem, self.weights, weighted(problem))
             self.certify(problem, report, risk, self.lower_bound(problem))
 

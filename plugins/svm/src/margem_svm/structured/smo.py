@@ -17,17 +17,16 @@ from typing import Any
 import numpy as np
 
 from margem import Floats, Ints, Problem, Report, sparse, working
-from margem_svm.structured import master
-from margem_svm.structured.cuts import Box, Cuts, inner
+from margem_svm.programs import master
+from margem_svm.programs.cuts import Box, Cuts, inner
+from margem_svm.programs.pairwise import Block, approach, sweep
 from margem_svm.structured.objective import Certified, allowed, weighted
-from margem_svm.structured.pairwise import Block, approach, sweep
 
 log = logging.getLogger("margem")
 
 _MOST_BATCHES = 16
 _LEAST_BATCH = 64
 _IDLE_PASSES = 2
-_STALL_PASSES = 5
 _SETTLING_SWEEPS = 4
 _MEAN_SHARE = 2.4
 """How far the mean follows the weights in one pass, summed over its batches."""
@@ -47,16 +46,12 @@ class StructuredSMO(Certified):
 
     caches: list[Any] = working()
     """The fields of each batch's cuts. The first also holds the constraints on the weights."""
-
-    values: list[float] = working()
-    """The dual after each of the last few passes."""
     stalled: bool = working(False)
     fresh: bool = working(False)
     """Whether `weights` are a running mean whose gap has not been measured."""
 
     def start(self, problem: Problem) -> None:
         super().start(problem)
-        self.values = []
         self.caches = [Cuts.of_constraints(problem.constraints, problem.size)]
         self.caches += [Cuts.none(problem.size) for _ in _batches(problem)[1:]]
 
@@ -66,8 +61,8 @@ class StructuredSMO(Certified):
         report.objective = report.gap = None
         far = self.gap > _NEAR * self.tol and len(self.caches) > 1 and not self.stalled
         (self._explore if far or not report.passes else self._check)(problem, report, dual)
-        self.values = [*self.values[-_STALL_PASSES:], dual.value()]
-        if not (self.stalled or report.converged) and self._crawls(problem):
+        rows = sum(len(cuts.floors) for cuts in self.caches)
+        if not self.stalled and self.stalls(problem, report, dual.value(), rows):
             self.stalled, report.details["cvxopt_from_pass"] = True, report.passes + 2
             log.info("pairwise steps have stalled; CVXOPT solves the cached program from here")
 
@@ -99,13 +94,6 @@ class StructuredSMO(Certified):
             risk += cost
         self.gap, self.fresh = self.certify(problem, report, risk, lower), False
 
-    def _crawls(self, problem: Problem) -> bool:
-        """Say whether the last few passes closed little of the gap, and CVXOPT could take over."""
-        rise, rows = self.values[-1] - self.values[0], sum(len(c.floors) for c in self.caches)
-        left = abs(self.values[-1]) * self.gap / max(1 - self.gap, 1e-9)
-        slow = len(self.values) > _STALL_PASSES and rise < left / 2
-        return slow and master.narrow(rows, problem.size)
-
     def lower_bound(self, problem: Problem) -> float:
         caches = [Cuts(*fields) for fields in self.caches]
         return _value(caches, Box.of(problem.constraints), _raw(caches))
@@ -120,7 +108,7 @@ class _Dual:
         self.caches, self.share, self.random = caches, megabytes / len(caches), random
         self.box, self.scratch = Box.of(problem.constraints), np.zeros(problem.size)
         self.blocks: dict[int, Block] = {}
-        self.work = _JOINED_WORK if problem.joins else _ORACLE_WORK
+        self.work = _JOINED_WORK if problem.batched else _ORACLE_WORK
         self.raw = _raw(caches)
         self.weights, self.swept = self.box.clip(self.raw), True
 

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from margem import Floats, Ints, Problem, Report, compiled, setting, working
-from margem_svm.structured.cuts import Box
+from margem_svm.programs.cuts import Box
 from margem_svm.structured.objective import SoftMargin, weighted
 
 _FEWEST_STEPS, _MOST_STEPS = 4, 32
@@ -59,7 +59,7 @@ class Subgradient(SoftMargin):
 
     def finish(self, problem: Problem, report: Report) -> None:
         super().finish(problem, report)
-        if not problem.hurried:
+        if not problem.cut_short:
             _, risk = self.search(problem, self.weights, weighted(problem))
             report.objective = Box.of(problem.constraints).penalty(self.weights) + risk
 

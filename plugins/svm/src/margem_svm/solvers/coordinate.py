@@ -7,8 +7,8 @@ the score is w·x + b + ρ·Σ c, and b takes up ρ·Σ c after each sweep. The 
 
 import numpy as np
 
-from margem import Floats, Ints, compiled
-from margem_svm.binary import Binary, Point
+from margem import Floats, Ints, compiled, shuffle
+from margem_svm.solvers.binary import Binary, Point
 
 _WORK = 2e8  # Entries visited in one pass, which is under a second.
 
@@ -53,10 +53,7 @@ def _sweeps(
     active, total, top, bottom, work, steps = count, 0.0, np.inf, -np.inf, 0, 0
     woken = 0
     while work < _WORK:
-        for place in range(active):
-            seed = seed * 6364136223846793005 + 1442695040888963407
-            other = place + ((((seed >> 33) & 0x7FFFFFFF) * (active - place)) >> 31)
-            order[place], order[other] = order[other], order[place]
+        seed = shuffle(order[:active], seed)
         complete, highest, lowest, kept = active == count, 0.0, 0.0, 0
         for place in range(active):
             i = order[place]

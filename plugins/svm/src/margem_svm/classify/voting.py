@@ -1,13 +1,13 @@
-"""Many classes, as LIBSVM does it: a machine for each pair of classes, and a vote."""
+"""Prediction by a machine for each pair of classes and a vote, as LIBSVM does it."""
 
 import functools
 from typing import Any
 
 import numpy as np
 
-from margem import Floats, Ints, Kernel, Matrix, Threads
+from margem import Floats, Ints, Matrix, RowKernel, Threads
 
-_WORTH_ROUGH = 2**20
+_WORTH_SINGLE = 2**20
 
 
 @functools.lru_cache(maxsize=4)
@@ -39,7 +39,9 @@ def _tally(classes: Ints, amounts: Floats | None, n_classes: int) -> np.ndarray:
 class Machines:
     """The kernel expansions of all pairs, over support vectors that are grouped by class."""
 
-    def __init__(self, kernel: Kernel, basis: Matrix, counts: Ints, coefficients: Floats) -> None:
+    def __init__(
+        self, kernel: RowKernel, basis: Matrix, counts: Ints, coefficients: Floats
+    ) -> None:
         self.kernel, self.basis, self._prepared = kernel, basis, dict[bool, Any]()
         first, second = pairs(len(counts))
         self.size, ends = len(first), np.cumsum(counts)
@@ -62,28 +64,28 @@ class Machines:
 
         Rows that single precision could have put on the wrong side are scored again.
         """
-        if rows.shape[0] < 64 or rows.shape[0] * self.basis.shape[0] < _WORTH_ROUGH:
+        if rows.shape[0] < 64 or rows.shape[0] * self.basis.shape[0] < _WORTH_SINGLE:
             return self.scores(rows, threads) + bias
         with np.errstate(over="ignore", invalid="ignore"):
-            rough = self.kernel.prepare(rows, rough=True)
-            rounding = max(map(self.kernel.rounding, (rough, self._basis(True))))
+            single = self.kernel.prepare(rows, True)
+            rounding = max(map(self.kernel.rounding, (single, self._basis(True))))
             error = np.zeros(self.size)
             for _, columns, factors in self.groups:
                 error[columns] += rounding * abs(factors).sum(axis=0)
         if not error.max() < 0.3:
             return self.scores(rows, threads) + bias
-        scores = self._sum(rough, True, threads) + bias
+        scores = self._sum(single, True, threads) + bias
         if (unsure := np.flatnonzero((abs(scores) < error).any(axis=1))).size:
             scores[unsure] = self.scores(rows[unsure], threads) + bias
         return scores
 
-    def _sum(self, rows: Any, rough: bool, threads: Threads) -> Floats:
-        total, basis = np.zeros((rows.shape[0], self.size)), self._basis(rough)
+    def _sum(self, rows: Any, single: bool, threads: Threads) -> Floats:
+        total, basis = np.zeros((rows.shape[0], self.size)), self._basis(single)
         for span, columns, factors in self.groups:
             total[:, columns] += self.kernel.accumulate(rows, basis[span], factors, threads)
         return total
 
-    def _basis(self, rough: bool) -> Any:
-        if rough not in self._prepared:
-            self._prepared[rough] = self.kernel.prepare(self.basis, rough)
-        return self._prepared[rough]
+    def _basis(self, single: bool) -> Any:
+        if single not in self._prepared:
+            self._prepared[single] = self.kernel.prepare(self.basis, single)
+        return self._prepared[single]

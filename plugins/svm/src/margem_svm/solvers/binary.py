@@ -1,6 +1,6 @@
 """The problem that every solver solves, and the certificate that judges them all.
 
-Primal (monograph §3.3.1):  min ½|w|² + Σ Cᵢ·max(0, 1 - yᵢ(w·xᵢ + b)), with b unpenalised.
+Primal (Viegas 2017, §3.3.1):  min ½|w|² + Σ Cᵢ·max(0, 1 - yᵢ(w·xᵢ + b)), with b unpenalised.
 Dual (§3.3.2), in the signed coefficients c = y·α:
 
     max y·c - ½ c·Kc    subject to    Σ c = 0,  lower <= c <= upper,
@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margem import Floats, Ints, Matrix, NotSeparableError, compiled
-from margem_svm.gram import Gram
+from margem_svm.solvers.gram import Gram, indefinite
 
 
 class Point(NamedTuple):
@@ -65,8 +65,8 @@ class Binary:
     ) -> None:
         self.gram, self.members, self.signs, self.costs = gram, members, signs, costs
         self.hard, self.check_time = hard, check_time
-        self.salvage: Callable[[], tuple[Point, float]] | None = None
-        """Gives the point and bias that a pass has reached, should it be cut short."""
+        self.partial_result: Callable[[], tuple[Point, float]] | None = None
+        """Returns the point and bias that a running pass has reached, in case it is cut short."""
         self.upper = costs * (signs > 0)
         self.lower = self.upper - costs
 
@@ -78,15 +78,37 @@ class Binary:
         rows = self.gram.rows
         return rows if len(self) == rows.shape[0] else rows[self.members]
 
-    def subset(self, numbers: Ints) -> Binary:
+    def subset(self, numbers: np.ndarray | slice) -> Binary:
         chosen = self.members[numbers], self.signs[numbers], self.costs[numbers]
         return Binary(self.gram, *chosen, self.hard, self.check_time)
 
-    def check_separable(self, point: Point) -> None:
-        if self.hard and (abs(point.coefficients) > self.costs / 100).any():
+    def check_separable(self, coefficients: Floats) -> None:
+        """Under a hard margin, refuse coefficients that come near the stand-in for C."""
+        if self.hard and (abs(coefficients) > self.costs / 100).any():
             raise NotSeparableError(
                 "the margin is under 1e-5 of the rows' radius, or there is none"
             )
+
+    def free(self, coefficients: Floats) -> np.ndarray:
+        """Mark the coefficients that are strictly between their bounds."""
+        return (self.lower < coefficients) & (coefficients < self.upper)
+
+    def violations(self, point: Point, bias: float) -> tuple[Floats, Floats]:
+        """Return what each coefficient would gain by rising and by falling; -inf if it cannot."""
+        lead = point.residual - bias
+        rising = np.where(point.coefficients < self.upper, lead, -np.inf)
+        return rising, np.where(point.coefficients > self.lower, -lead, -np.inf)
+
+    def indefinite(self, point: Point) -> bool:
+        """Test a kernel that does not promise to be definite, on a sample of support vectors."""
+        if self.gram.kernel.definite():
+            return False
+        support = self.members[np.flatnonzero(point.coefficients)]
+        return len(support) > 0 and indefinite(self.gram.block(support[:: 1 + len(support) // 256]))
+
+    def weights(self, point: Point) -> Floats:
+        """Return w, for a linear kernel."""
+        return point.coefficients @ self.rows if point.weights is None else point.weights
 
     def origin(self) -> Point:
         return Point(np.zeros(len(self)), self.signs)

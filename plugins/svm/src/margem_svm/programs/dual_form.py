@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from margem import Floats, Ints, Problem, sparse
+from margem import Floats, Ints, Problem
 from margem_svm import qp
-from margem_svm.structured.cuts import Box, Cuts, inner, matrix
+from margem_svm.programs.cuts import Box, Cuts, inner
 
-_DENSE_ROWS = 100
 _SOFT_ROWS = 400
 _HARD_ROWS = 800
 """Hard margins couple their rows tightly, and gain more from a large working set."""
@@ -108,18 +107,35 @@ def _newton(
 
     s is the multiplier of Σ α · offset <= 0, and `coupled` is that sum at present.
     """
-    starts, count = part.starts, len(shortfalls)
-    pointers = np.concatenate([np.arange(count), count + starts, [3 * count]])
-    entries = np.concatenate([-np.ones(count), np.ones(count), offsets])
-    limits = matrix(sparse.Rows(pointers, np.tile(np.arange(count), 3), entries), count)
-    limits = limits.toarray() if count < _DENSE_ROWS else limits
-    room = inner(offsets, part.multipliers) - coupled if offsets.any() else 0.0
-    sides = np.concatenate([np.where(part.equal, np.inf, 0.0), part.budgets[starts[:-1]], [room]])
-    linear = shortfalls + curvature @ part.multipliers
-    unit = float(abs(linear).max() / (curvature.diagonal().max() or 1.0)) or 1.0
-    unit = min(unit, part.budgets.min())
-    found = qp.solve(curvature, -linear / unit, limits, sides / unit, tol=min(tol / 100, 1e-7))
-    return unit * found.x - part.multipliers, unit * found.z[-1]
+    linear, size = shortfalls + curvature @ part.multipliers, curvature.diagonal().mean() or 1.0
+    unit = min(float(abs(linear).max() / size) or 1.0, part.budgets.min())
+    gain = float(abs(linear).max()) or 1.0  # CVXOPT's tolerances suit terms of about unit size.
+    curvature, linear = curvature * (unit / gain), linear / gain
+    soft = np.unique(part.owners[np.isfinite(part.budgets)], return_index=True)
+    rows, sides = (
+        (part.owners == soft[0][:, None]) * 1.0,
+        part.budgets[np.isfinite(part.budgets)][soft[1]],
+    )
+    if length := np.linalg.norm(offsets):
+        rows = np.vstack([rows, offsets / length])
+        sides = np.append(sides, (inner(offsets, part.multipliers) - coupled) / length)
+    signed, count = np.where(part.equal, 0.0, 1.0), len(linear)  # An equality's α has no sign.
+
+    def newton(weights: Floats) -> qp.NewtonSolver:
+        hessian = curvature + (rows.T * weights[count:]) @ rows
+        inverse = qp.factorise(hessian, signed * weights[:count])
+        return lambda u, nothing: (inverse(u), nothing)
+
+    limits = (
+        lambda x: np.append(-signed * x, rows @ x),
+        lambda z: z[count:] @ rows - signed * z[:count],
+    )
+    program = curvature.dot, -linear, limits, np.append(1 - signed, sides / unit), newton
+    x, z, _ = qp.solve(*program, tol=min(tol / 100, 1e-7), refinement=1)
+    terms = np.array([curvature @ x, -linear, limits[1](z)])
+    if abs(terms.sum(axis=0)).max() > 1e-4 * abs(terms).max() + 1e-12:
+        raise qp.QPError("the quadratic program is infeasible, or too ill-conditioned for CVXOPT")
+    return unit * x - part.multipliers, gain * z[-1] / length if length else 0.0
 
 
 def _best_length(box: Box, raw: Floats, direction: Floats, rise: float) -> float:

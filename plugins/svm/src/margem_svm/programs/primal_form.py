@@ -12,7 +12,7 @@ import scipy
 
 from margem import Floats, Ints, Matrix, Problem, sparse
 from margem_svm import qp
-from margem_svm.structured.cuts import Box, Cuts, matrix
+from margem_svm.programs.cuts import Box, Cuts, matrix
 
 _SPARSE_FROM = 200
 _SPARSE_SHARE = 0.2
@@ -101,18 +101,17 @@ class _Program:
         unit = float(np.abs(floors / self.lengths).mean()) or 1.0
         floors = floors / (self.lengths * unit)
 
-        def newton(scales: Floats) -> qp.Step:
+        def newton(scales: Floats) -> qp.NewtonSolver:
             problem.count_calls(0)
             return self._newton(scales)
 
-        found = qp.solve_implicit(
+        found = qp.solve(
             self._quadratic,
             np.append(np.zeros(self.width), budgets * self.radius / unit),
             (self._forward, self._backward),
             np.append(-floors, np.zeros(len(budgets))),
             newton,
             tol=tol,
-            max_iterations=100,
         )
         point = self.basis @ found.x[: self.width]
         if not self.owned and (floors - self.rows @ point).max() > 10 * max(tol, 1e-7) * (
@@ -134,20 +133,15 @@ class _Program:
         slacks = np.add.reduceat(z[: self.owned], self.starts) + z[self.count :]
         return -np.concatenate([z[: self.count] @ self.rows @ self.basis, slacks])
 
-    def _newton(self, scales: Floats) -> qp.Step:
-        from scipy.linalg.lapack import dpotrf, dpotrs
-
+    def _newton(self, scales: Floats) -> qp.NewtonSolver:
         basis, width = self.basis, self.width
         totals = np.add.reduceat(scales[: self.owned], self.starts) + scales[self.count :]
         means, spread = self._spread(scales, totals)
         spread.flat[:: len(spread) + 1] += self.penalised
-        factor, failed = dpotrf(basis.T @ (basis.T @ spread).T)
-        if failed:
-            raise np.linalg.LinAlgError("the Newton system is singular")
+        inverse = qp.factorise(basis.T @ (basis.T @ spread).T, jitter=False)
 
         def step(right: Floats, nothing: Floats) -> tuple[Floats, Floats]:
-            move = right[:width] - right[width:] @ means @ basis
-            move = dpotrs(factor, move)[0] if width else move
+            move = inverse(right[:width] - right[width:] @ means @ basis)
             return np.concatenate([move, right[width:] / totals - means @ (basis @ move)]), nothing
 
         return step

@@ -1,16 +1,17 @@
 """Solve the program of `cuts` by CVXOPT, in whichever of its two forms is smaller.
 
 CVXOPT's time grows with the cube of that size. So where both forms are large, pairwise steps go
-first, and CVXOPT is called only if they leave too wide a gap.
+first, and CVXOPT is called only if they leave too wide a gap. Where CVXOPT is not installed,
+pairwise steps solve every program.
 """
 
 import numpy as np
 
 from margem import Floats, Problem
 from margem_svm import qp
-from margem_svm.structured import dual_form, primal_form
-from margem_svm.structured.cuts import Box, Cuts, inner
-from margem_svm.structured.pairwise import Block, sweep
+from margem_svm.programs import dual_form, primal_form
+from margem_svm.programs.cuts import Box, Cuts, inner
+from margem_svm.programs.pairwise import Block, sweep
 
 LARGE = 300
 """A program with more rows than this, and more weights, is large in both forms."""
@@ -43,10 +44,12 @@ def solve(
     if not count:
         return box.clip(np.zeros(size)), cuts
     weights = None
-    if large(cuts, scaled) and products is None:
+    if (large(cuts, scaled) and products is None) or not qp.available():
         cuts = cuts._replace(multipliers=cuts.multipliers.copy())
         weights, multipliers = _swept(problem, cuts, box, tol), cuts.multipliers
-    if weights is None:
+    if weights is None and not qp.available():
+        weights = box.clip(cuts.rows.T @ multipliers)
+    elif weights is None:
         with problem.threads:  # On matrices this small, BLAS's threads only wait for each other.
             weights, multipliers = _by_cvxopt(problem, cuts, box, tol, scaled, products)
     multipliers = np.where(cuts.equal, multipliers, np.maximum(multipliers, 0))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from margem import Floats, Ints, compiled
-from margem_svm.structured.cuts import Box, Cuts
+from margem_svm.programs.cuts import Box, Cuts
 
 
 class Block(NamedTuple):

@@ -1,9 +1,9 @@
-"""The columns of K that were used last, since most rows are optimised several times."""
+"""A cache of the columns of K that were used last; most rows are optimised several times."""
 
 import numpy as np
 
 from margem import Floats, Ints, compiled
-from margem_svm.gram import Gram
+from margem_svm.solvers.gram import Gram, finite
 
 _TILE = 2**17
 _BAND = 2**13
@@ -13,11 +13,11 @@ _LEAST_BYTES, _MOST_BYTES = 2**25, 2**29
 class Cache:
     """Columns of K[rows, rows], each stored as one line of a table.
 
-    Fresh memory is not free either, so the table grows with what a column costs to compute.
+    Touching fresh memory takes time too, so the table is larger where columns cost more.
     """
 
-    def __init__(self, gram: Gram, rough: bool, count: int) -> None:
-        self.gram, self.rough, dtype = gram, rough, np.dtype(np.float32 if rough else float)
+    def __init__(self, gram: Gram, single: bool, count: int) -> None:
+        self.gram, self.single, dtype = gram, single, np.dtype(np.float32 if single else float)
         sample = gram.rows[:: 1 + gram.rows.shape[0] // 64]
         self._entries = (sample != 0).sum() / sample.shape[0]
         wanted = count * (512 + 12 * self._entries) * dtype.itemsize
@@ -26,7 +26,7 @@ class Cache:
         self.rows = np.empty(0, np.int64)
         self.computed = 0
 
-    def focus(self, rows: Ints) -> None:
+    def restrict(self, rows: Ints) -> None:
         """Serve these rows from now on, and forget the columns of any others."""
         if rows is not self.rows:
             lines = min(len(self._memory) // len(rows), len(rows))
@@ -36,7 +36,7 @@ class Cache:
             self._last_used, self._filled, self._clock = np.zeros(lines, np.int64), 0, 0
 
     @property
-    def precious(self) -> bool:
+    def worth_keeping(self) -> bool:
         """Whether it holds every column so far, and they would cost much to compute again."""
         return self._entries > 200 and 4 * self._filled < 3 * len(self._table)
 
@@ -45,10 +45,10 @@ class Cache:
         count, total = len(self.rows), np.zeros(len(self.rows))
         if len(columns) > len(self._table):
             self.computed += count * len(columns)
-            return self.gram.times(self.rows, self.rows[columns], factors, self.rough)
+            return self.gram.times(self.rows, self.rows[columns], factors, self.single)
         missing = self._place(columns)
         lines, new_lines = self._line_of[columns], self._line_of[missing]
-        left, right = self.gram.sides(self.rough)
+        left, right = self.gram.sides(self.single)
         new, width = left[self.rows[missing]], min(_TILE // max(len(missing), 1), _BAND)
         bands = 2 * -(-count // (2 * _BAND))
 
@@ -65,7 +65,7 @@ class Cache:
             for band in range(bands):
                 fill(band)
         self.computed += count * len(missing)
-        return self.gram.finite(total)
+        return finite(total)
 
     def _place(self, columns: Ints) -> Ints:
         """Give each column a line, in place of those unused for longest; return the new ones."""

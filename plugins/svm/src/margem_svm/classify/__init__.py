@@ -1,0 +1,1 @@
+"""The SVM on labelled rows."""

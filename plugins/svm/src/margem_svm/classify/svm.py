@@ -1,0 +1,155 @@
+"""The support vector machine (Viegas 2017, chapters 3 and 4), as a learner of labelled rows."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import margem
+from margem import Floats, Ints, Matrix, Problem, Report, RowKernel, learned, setting, working
+from margem_svm import qp
+from margem_svm.classify import voting
+from margem_svm.classify.one_vs_one import OneVsOne
+from margem_svm.solvers.gram import Dot
+from margem_svm.solvers.strategy import CVXOPT, SOLVERS, Strategy
+
+_SCORES_AT_ONCE = 2**22
+
+
+class SVM(margem.Learner):
+    """The hard or soft margin SVM, with a machine for each pair of classes."""
+
+    needs = {"samples"}
+    gives = {"dual", "certified"}
+    refuses = {"constraints", "warm_start"}
+
+    C: float = setting(
+        1.0, "The cost of a margin error; inf is a hard margin.", above=0, high=math.inf
+    )
+    tol: float = setting(
+        1e-3, "Stop when the optimality conditions and the relative gap are within this.", above=0
+    )
+    solver: str = setting("auto", "The method. All solve one problem.", choices=("auto", *SOLVERS))
+    decision_function_shape: str = setting(
+        "ovr", "With three classes or more, score each class or each pair.", choices=("ovr", "ovo")
+    )
+    break_ties: bool = setting(True, "Settle a tied vote by the scores, not by the class order.")
+    max_passes: int = setting(1000, "Stop after this many passes, of a few seconds each.", low=1)
+
+    support: Ints = learned()
+    counts: Ints = learned()
+    basis: Matrix = learned()
+    coefficients: Floats = learned()
+    biases: Floats = learned()
+
+    states: list[Any] = working()
+
+    # Training
+
+    def start(self, problem: Problem) -> None:
+        if self.solver == CVXOPT:
+            qp.require('solver="cvxopt"')
+        kernel, (_, labels, _, weights) = _kernel(problem), problem.samples
+        if np.ptp(labels[weights > 0]) == 0:
+            raise margem.InputError("only one class has rows with weight; an SVM needs two classes")
+        with problem.threads:
+            kernel.fit(problem.rows, problem.sample_weights)
+            trainer = OneVsOne(problem, kernel, self.C, Strategy(self.solver, self.tol))
+            problem.workspace["trainer"], self.states = trainer, trainer.begin()
+
+    def step(self, problem: Problem, report: Report) -> None:
+        with problem.threads:
+            problem.workspace["trainer"].step(self.states, report)
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        vars(self).update(problem.workspace["trainer"].finish(self.states, report))
+        if report.details.get("indefinite_kernel"):
+            warnings.warn(
+                "the kernel is indefinite on these rows, so the problem is not convex: the fit is "
+                "a local optimum, and its gap does not rule out a better one",
+                margem.ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_machines": None, "states": None}
+
+    # Predicting
+
+    def predict(self, problem: Problem) -> Any:
+        n_classes, labels = len(self.counts), []
+        for rows in self._blocks(problem.rows):
+            votes = voting.votes(self._pair_scores(problem, rows, signs_only=True), n_classes)
+            if self.break_ties and n_classes > 2:
+                ranked = np.sort(votes)
+                if (tied := (ranked[:, -1] == ranked[:, -2]).nonzero()[0]).size:
+                    votes[tied] = self._class_scores(problem, rows[tied])
+            labels.append(votes.argmax(axis=1))
+        return np.concatenate(labels)
+
+    def decision_function(self, problem: Problem) -> Floats:
+        by_pair = len(self.counts) == 2 or self.decision_function_shape == "ovo"
+        score = self._pair_scores if by_pair else self._class_scores
+        scores = np.concatenate([score(problem, rows) for rows in self._blocks(problem.rows)])
+        return -scores[:, 0] if len(self.counts) == 2 else scores
+
+    def scores(self, problem: Problem, number: int) -> Floats:
+        return self._class_scores(problem, problem.rows[number : number + 1])[0]
+
+    def _blocks(self, rows: Matrix) -> Iterator[Matrix]:
+        step, count = 1 + _SCORES_AT_ONCE // len(self.biases), rows.shape[0]
+        for start in range(0, max(count, 1), step):
+            yield rows if count <= step else rows[start : start + step]
+
+    def _class_scores(self, problem: Problem, rows: Matrix) -> Floats:
+        return voting.class_scores(self._pair_scores(problem, rows), len(self.counts))
+
+    def _pair_scores(self, problem: Problem, rows: Matrix, signs_only: bool = False) -> Floats:
+        if self.weights is not None:
+            return rows @ self.weights.T + self.biases
+        machines = vars(self).get("_machines")
+        if machines is None or machines.basis is not self.basis:
+            machines = voting.Machines(_kernel(problem), self.basis, self.counts, self.coefficients)
+            self._machines = machines
+        if signs_only:
+            return machines.signs(rows, self.biases, problem.threads)
+        return machines.scores(rows, problem.threads) + self.biases
+
+    def attributes(self, problem: Problem) -> dict[str, Any]:
+        """Give SVC's attributes. With two classes its signs favour the second."""
+        sign = -1.0 if len(self.counts) == 2 else 1.0
+        precomputed = "precomputed" in problem.capabilities
+        found = {
+            "support_": self.support,
+            "support_vectors_": np.empty((0, 0)) if precomputed else self.basis,
+            "n_support_": self.counts,
+            "dual_coef_": sign * self.coefficients,
+            "intercept_": sign * self.biases,
+        }
+        return found | {"coef_": sign * self.weights} if _kernel(problem).linear else found
+
+    def verify_against(self, problem: Problem) -> None:
+        n_classes, size = problem.features.channels, len(self.support)
+        machines, width = math.comb(n_classes, 2), problem.rows.shape[1]
+        floats = [(self.coefficients, (n_classes - 1, size)), (self.biases, (machines,))]
+        if _kernel(problem).linear:
+            floats.append((self.weights, (machines, width)))
+        entries = self.basis if isinstance(self.basis, np.ndarray) else self.basis.data
+        floats.append((entries, entries.shape))
+        if not (
+            all(
+                a.shape == shape and a.dtype == float and np.isfinite(a).all()
+                for a, shape in floats
+            )
+            and self.basis.shape == (size, 1 if "precomputed" in problem.capabilities else width)
+            and (self.support.shape, self.support.dtype.kind) == ((size,), "i")
+            and (self.counts.shape, self.counts.dtype.kind) == ((n_classes,), "i")
+            and 0 <= self.counts.min() <= self.counts.max() <= size == self.counts.sum()
+        ):
+            raise ValueError("the support vectors do not fit the classes and features")
+
+
+def _kernel(problem: Problem) -> RowKernel:
+    return problem.kernel or Dot()

@@ -1,0 +1,1 @@
+"""The quadratic program over cached rivals that the structured learners solve."""

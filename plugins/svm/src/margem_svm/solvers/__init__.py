@@ -1,0 +1,1 @@
+"""Solvers of one two-class problem, which know nothing of tasks or learners."""
