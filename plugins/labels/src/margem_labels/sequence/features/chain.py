@@ -22,6 +22,7 @@ from margem import (
     Matrix,
     Problem,
     Sparse,
+    Stored,
     learned,
     limits,
     setting,
@@ -29,6 +30,7 @@ from margem import (
 )
 from margem_labels.columns.batches import mapped
 from margem_labels.sequence.features import names, token_rows
+from margem_labels.sequence.features.hashing import hashed
 from margem_labels.sequence.features.numbering import Numbering
 from margem_labels.sequence.features.templates import Templates, distinct_tokens
 from margem_labels.sequence.features.token_rows import TokenRows
@@ -62,6 +64,16 @@ class ChainFeatures(FeatureMap):
     grammar: dict[str, Any] = learned()
     """The templates in full, the columns of a token, and the values of each view."""
 
+    revision = 2
+
+    @classmethod
+    def upgrade(cls, stored: Stored) -> None:
+        """Revision 1 hashed names in another way, so make the keys again from the names."""
+        if stored.learned["form"] == "names":
+            found = hashed([_decoded(stored.learned["text"])])
+            assert found is not None
+            stored.learned["keys"] = found[1]
+
     def fit(self, task: Any, inputs: Sequence[Sentence], outputs: Sequence[Any]) -> list[TokenRows]:
         encoded = token_rows.without_zeros(self._lay_out(task, [inputs]))
         self.squares, self.capped_squares = token_rows.mean_squares([encoded])
@@ -82,7 +94,8 @@ class ChainFeatures(FeatureMap):
         else:
             tokens = distinct_tokens(inputs, self._templates.width)
             found = self._templates.extract(inputs, *tokens, self._numbering.find)
-        return found.keeping(found.columns).split(lengths_of(inputs))
+        found = found.keeping(found.columns)
+        return [found] if len(inputs) == 1 else found.split(lengths_of(inputs))
 
     def scores(self, x: TokenRows, weights: Floats) -> Floats:
         starts, columns, values, _, full = x
@@ -100,6 +113,8 @@ class ChainFeatures(FeatureMap):
     def scores_many(
         self, encoded: Sequence[TokenRows], chunk: Ints, weights: Floats
     ) -> Iterable[Floats]:
+        if len(chunk) == 1:
+            return [self.scores(encoded[chunk.item()], weights)]
         sentences, n_tags = [encoded[number] for number in chunk.tolist()], self.channels
         sizes = np.array([len(x[0]) - 1 for x in sentences]) * n_tags + (n_tags + 1) ** 2
         plain = type(self).scores is ChainFeatures.scores and len(weights) == self.size
@@ -218,4 +233,8 @@ class ChainFeatures(FeatureMap):
 
     @cached_property
     def _names(self) -> list[str]:
-        return self.text.tobytes().decode(errors="replace").split("\0")
+        return _decoded(self.text)
+
+
+def _decoded(text: np.ndarray) -> list[str]:
+    return text.tobytes().decode(errors="replace").split("\0")[:-1]

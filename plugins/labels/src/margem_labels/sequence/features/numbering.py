@@ -68,4 +68,5 @@ def _number(
 
 @compiled(inner=True)
 def _scattered(key: int) -> int:
-    return ((key ^ (key >> 29)) * 0x5851F42D4C957F2D) >> 32
+    product = np.uint64(key ^ (key >> 29)) * np.uint64(0x5851F42D4C957F2D)
+    return np.int64(product >> np.uint64(32))  # type: ignore[return-value]

@@ -42,10 +42,9 @@ class TokenRows(NamedTuple):
         return matrix
 
     def keeping(self, numbers: np.ndarray) -> TokenRows:
-        """Give the entries these columns instead, and drop those that get -1."""
-        places = np.flatnonzero(numbers >= 0)
-        values = self.values if self.values is ONES else self.values[places]
-        return TokenRows(_kept_starts(self.starts, numbers), numbers[places], values)
+        """Give the entries these columns instead, and drop those that get -1, in place."""
+        _keep(self.starts, numbers, self.values, self.columns)
+        return self
 
     def split(self, lengths: Ints) -> list[TokenRows]:
         """Return the rows of each sentence."""
@@ -143,15 +142,16 @@ def _append_nonzeros(table: Any, starts: Ints, columns: np.ndarray, values: Floa
     return len(table)
 
 
-@compiled
-def _kept_starts(starts: Ints, numbers: np.ndarray) -> Ints:
-    kept = np.empty(len(starts), np.int64)
-    kept[0] = count = 0
+@compiled(borrows=True)
+def _keep(starts: Ints, numbers: np.ndarray, values: Floats, columns: np.ndarray) -> None:
+    count = begin = 0
     for t in range(len(starts) - 1):
-        for k in range(starts[t], starts[t + 1]):
-            count += numbers[k] >= 0
-        kept[t + 1] = count
-    return kept
+        for k in range(begin, starts[t + 1]):
+            columns[count] = number = numbers[k]
+            if len(values) > 1:
+                values[count] = values[k]
+            count += number >= 0
+        begin, starts[t + 1] = starts[t + 1], count
 
 
 @compiled(borrows=True)
