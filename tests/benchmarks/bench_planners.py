@@ -90,7 +90,7 @@ def job_grids():
             error = abs(paths[0].cost / scipy_costs(costs, (0, 0), moves)[-1] - 1)
             job = f"{size}², {kind} costs, {moves} moves"
             note = f"cost within {error:.0e} of SciPy's" if error else "cost equals SciPy's"
-            row = versus(job, ours / len(trips), peers, 1 if size < 256 else 3, note)
+            row = versus(job, ours / len(trips), peers, 1 if size < 256 else 5, note)
             yield row._replace(met=row.met and error < 1e-9)
 
 

@@ -1,6 +1,7 @@
 """Many routes on a real road graph against routingkit-cch, and short trips on large networks."""
 
 import gzip
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -55,17 +56,23 @@ def peer_routes(metric, starts, goals):
 
 
 def job_sydney_routes():
-    """Both sides prepare from scratch and list every route's edges. The peer has one thread."""
+    """Both sides prepare from scratch and list every route's edges."""
     city = Sydney()
     starts, goals = np.random.default_rng(0).choice(city.zones, size=(2, 50_000))
-    peer = timed(lambda: peer_routes(city.peer(), starts.tolist(), goals.tolist()))[0]
     expected = city.by_scipy(starts[:300])[range(300), goals[:300]]
 
     def edges(threads):
         return [path.edges for path in shortest_paths(city.matrix, starts, goals, threads=threads)]
 
+    def by_peer(threads):
+        shares = ([part.tolist() for part in np.split(ends, threads)] for ends in (starts, goals))
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(partial(peer_routes, city.peer()), *shares))
+
     edges(1)
+    peer = np.inf
     for threads in (1, 2):
+        peer = min(peer, timed(partial(by_peer, threads))[0])
         ours, routes = timed(partial(edges, threads))
         assert [city.costs[route].sum() for route in routes[:300]] == expected.tolist()
         job = f"Sydney, 50,000 routes with preparation, {threads} thread{'s' * (threads > 1)}"
@@ -78,7 +85,8 @@ def job_sydney_prepared():
     city, random = Sydney(), np.random.default_rng(1)
     metric, router = city.peer(), Router(city.matrix)
     starts, goals = random.choice(city.zones, size=(2, 5000)).tolist()
-    ours = timed(lambda: [path.edges for path in map(router.path, starts, goals, strict=True)], 5)[0]
+    pairs = list(zip(starts, goals, strict=True))
+    ours = timed(lambda: [router.path(start, goal).edges for start, goal in pairs], 5)[0]
     peer = timed(partial(peer_routes, metric, starts, goals), 5)[0]
     yield versus("Sydney, one query once prepared", ours / 5000, {"routingkit-cch": peer / 5000}, 1)
 

@@ -172,3 +172,14 @@ def test_predict_keeps_the_place_of_a_trip_with_no_route(oracle):
     assert [route.tolist() for route in routes] == [[]] * 70 + [list("ABC")]
     with pytest.raises(NoPathError, match="from 's' to 'y'"):
         model.predict([nowhere])
+
+
+def test_trips_that_are_not_on_the_costs_map_are_refused():
+    short, long = Network(list("a"), list("b"), [1]), Network(list("ab"), list("bc"), [1, 1])
+    assert oracles.AStar().plan([], short.plain_costs()) == []
+    with pytest.raises(margem.InputError, match="lie on several"):
+        oracles.AStar().plan([Trip(short, 0, 0), Trip(long, 0, 1)], short.plain_costs())
+    for edges, fractions in [([0, 7], [0.5, 0.5]), ([0], [1.5]), ([0], [np.nan])]:
+        place = Position(np.array(edges), np.array(fractions))
+        with pytest.raises(margem.InputError, match="not on the network"):
+            oracles.AStar().best(Trip(long, place, place), long.plain_costs())

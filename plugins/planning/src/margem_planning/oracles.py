@@ -57,7 +57,7 @@ class Planner(margem.Oracle):
                 slack = max(8 * (tree.bound - best), best / 16)
 
     def best(self, x: Trip, scores: Floats) -> Ints:
-        (route,) = self.plan([x], scores)
+        (route,) = self._plan([x], scores, _ONE_THREAD)
         if not len(route):
             raise _no_path(x, scores)
         return route
@@ -77,7 +77,12 @@ class Planner(margem.Oracle):
         self, trips: Sequence[Trip], costs: Floats, threads: margem.Threads | None = None
     ) -> list[Ints]:
         """Return the best route of each trip on one map, or an empty one if it has none."""
-        area, threads = priced(trips[0].map, costs, self.signed), threads or _ONE_THREAD
+        if any(trip.map is not trips[0].map for trip in trips):
+            raise margem.InputError("costs belong to one map, but these trips lie on several")
+        return self._plan(trips, costs, threads or _ONE_THREAD) if len(trips) else []
+
+    def _plan(self, trips: Sequence[Trip], costs: Floats, threads: margem.Threads) -> list[Ints]:
+        area = priced(trips[0].map, costs, self.signed)
 
         def routes(group: Sequence[Trip]) -> list[Ints]:
             if len(group) == 1:
@@ -132,11 +137,9 @@ class Dijkstra(Planner):
     def tree(self, space: Space, source: int, targets: Sequence[int], slack: float = 0.0) -> Tree:
         return space.search(source, targets, slack, guided=False)
 
-    def plan(
-        self, trips: Sequence[Trip], costs: Floats, threads: margem.Threads | None = None
-    ) -> list[Ints]:
+    def _plan(self, trips: Sequence[Trip], costs: Floats, threads: margem.Threads) -> list[Ints]:
         if (network := trips[0].map).kind != "network":
-            return super().plan(trips, costs, threads)
+            return super()._plan(trips, costs, threads)
         turns = PricedNetwork(network, costs, self.signed).turns
         if len(trips) == 1:
             return [route_on(turns, trips[0])]

@@ -113,7 +113,7 @@ class PricedGraph:
         size, answers = queries.size, Answers.empty(queries.size)
         search = self._search(self.prepared or self._proves_large(queries, answers, repeats))
         run = partial(self._run, search, queries, answers)
-        if threads is None or size < 2:
+        if threads is None or threads.count == 1 or size < 2:
             return answers, run((0, size))
         return answers, np.concatenate(threads.each(run, _chunks(size, threads)))
 

@@ -76,6 +76,7 @@ class PricedNetwork:
     """The nodes to search are the network's edges, and the links are its turns."""
 
     one_space = False
+    turns: PricedGraph
 
     def __init__(self, network: Network, costs: Floats, signed: bool) -> None:
         self.network = network

@@ -79,7 +79,13 @@ def candidates(trip: Trip) -> list[tuple[list[int], list[float]]]:
     """Return the edges and fractions of a trip's departures, and then of its arrivals."""
     if trip.departures is not None and trip.arrivals is not None:
         ends = (trip.departures, trip.arrivals)
-        return [(end.edges.tolist(), end.fractions.tolist()) for end in ends]
+        sides = [(end.edges.tolist(), end.fractions.tolist()) for end in ends]
+        for rows, along in sides:
+            for row, fraction in zip(rows, along, strict=True):
+                if not (0 <= row < trip.map.n_sites and 0 <= fraction <= 1):
+                    fault = f"{fraction:g} of the way along row {row} is not on the network"
+                    raise margem.InputError(trip.about(fault))
+        return sides
     if not trip.nodes:
         return [([trip.source], [0.0]), ([trip.target], [1.0])]
     network = trip.map
