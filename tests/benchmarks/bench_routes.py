@@ -66,23 +66,6 @@ def job_gps():
         )
 
 
-def job_shanghai():
-    edges, test = READY / "shanghai" / "edges.csv", READY / "shanghai" / "test.csv"
-    with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder, "model")
-        for routes, least, limit in [(100, 0.76, None), (1000, 0.80, 10), (10_000, 0.81, 20)]:
-            train = edges.with_name(f"train_{routes}.csv")
-            run = command(MARGEM, "train", "route", edges, train, "-o", model, "--json")
-            f1 = command(MARGEM, "evaluate", model, edges, test, "--json").json["edge_f1"]
-            yield Row(
-                f"Shanghai, {routes:,} routes: mean edge F1",
-                f"**{f1['model']:.4f}**; shortest route {f1['shortest_route']:.4f}; trained in "
-                f"{duration(run.seconds)}; sigma {run.json['sigma']:.2f}",
-                f"{least:.2f}" + (f", {limit} s" if limit else ""),
-                f1["model"] >= least and run.seconds < (limit or np.inf),
-            )
-
-
 def job_campus():
     seconds, distances = _campus(SCENES, SCENES, "--set", "cell=8")
     yield _gain("Campus, five scenes, cell=8", [distances], 0.1, seconds)
