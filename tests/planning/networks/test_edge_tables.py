@@ -247,6 +247,10 @@ def test_a_model_of_the_first_release_is_told_of_the_codes_that_it_misread(caplo
     assert "took the oneway code '-1' for yes; train it again" in caplog.text
 
 
+def test_an_accent_set_apart_makes_no_new_node():
+    assert read("u,v,length\na,Sé,1\nSe\u0301,a,1\n").nodes.tolist() == ["a", "Sé"]
+
+
 def test_a_non_breaking_space_makes_no_new_id_or_class():
     network = read("edge,u,v,length,kind\n1\xa0,a,St\xa0Paul,1,b\xa0c\n2,St Paul,\u200ba,1,b c\n")
     assert (network.ids.tolist(), network.nodes.tolist()) == ([1, 2], ["a", "St Paul"])

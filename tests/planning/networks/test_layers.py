@@ -184,6 +184,14 @@ def test_features_that_are_not_lines_are_counted():
     assert "2 features that are not lines" in " ".join(notes)
 
 
+def test_a_mistyped_feature_is_not_lost_in_silence():
+    line = {"type": "LineString", "coordinates": [[9, 0], [9.001, 0]]}
+    path = geojson([line, line])
+    path.write_text(path.read_text().replace('"Feature"', '"feature"', 1))
+    with pytest.raises(InputError, match="feature 1: its type must be"):
+        read(path)
+
+
 def test_geojson_in_metres_must_say_so():
     line = {"type": "LineString", "coordinates": [[5e5, 4e6], [5e5, 4.001e6]]}
     with pytest.raises(InputError, match=r"feature 1: .* is not a place in degrees"):

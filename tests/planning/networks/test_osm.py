@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import margem
 from margem import InputError, limits
 from margem_planning import shortest_path
 from margem_planning.formats.networks.osm import restrictions
@@ -208,6 +209,17 @@ def test_a_restriction_via_a_way_binds_only_those_who_came_that_way(text, lost):
     network = read(LADDER, rules=[(10, [11], 12, text)])
     assert walks(network, 3) == walks(read(LADDER), 3) - lost
     assert network.ids[-1] == "11:2:5@10:1:2"
+
+
+def test_a_track_may_end_on_a_way_that_a_restriction_is_via():
+    pytest.importorskip("margem_perceptron")
+    path = saved(elements(LADDER, rules=[(10, [11], 12, "restriction=no_u_turn")]))
+    fixes = [(9.0001, 0), (9.0005, 0), (9.001, 0), (9.001, -0.0004), (9.001, -0.0008)]
+    Path("track.csv").write_text("route,lon,lat\n" + "".join(f"1,{x},{y}\n" for x, y in fixes))
+    model = margem.compose("route", mode="car", max_passes=1)
+    model.fit(model.read(path, "track.csv"))
+    (route,) = model.predict(model.read(path, "track.csv", answers=False))
+    assert route.tolist() == ["10:1:2", "11:2:5@10:1:2"]
 
 
 def test_a_search_between_nodes_keeps_to_restrictions():

@@ -165,6 +165,10 @@ def _checked_geojson(path: Path) -> bytes:
     if document["type"] != "FeatureCollection":
         feature = {"type": "Feature", "properties": {}, "geometry": document}
         document = document | {"features": [document if document["type"] == "Feature" else feature]}
+    features = document.get("features")
+    for number, feature in enumerate(features if isinstance(features, list) else (), 1):
+        if not isinstance(feature, dict) or feature.get("type") != "Feature":  # GDAL would skip it.
+            raise InputError(f'{path}, feature {number}: its type must be "Feature"')
     members = {key: document[key] for key in ("crs", "features") if document.get(key)}
     collection = {"type": "FeatureCollection", "name": path.stem, "features": []}
     return json.dumps(collection | members).encode()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from margem import InputError
-from margem.tables import Table, name_key
+from margem.tables import Table, name_key, warn_of_case
 from margem_planning.formats.networks import quantities
 from margem_planning.formats.networks.columns import tidy
 
@@ -67,6 +67,7 @@ def _classes(table: Table, name: str) -> np.ndarray:
     cells = tidy(table.frame[name].fill_null(""))
     lists = cells.filter(cells.str.starts_with("[")).unique()
     cells = cells.replace({cell: min(quantities.items(cell), default="") for cell in lists})
+    warn_of_case(cells.unique(), f"{name} in {table.path}")
     return cells.to_numpy().astype(np.dtypes.StringDType())
 
 

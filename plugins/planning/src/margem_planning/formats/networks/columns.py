@@ -36,10 +36,10 @@ def end_columns(table: Table) -> list[tuple[str, str]]:
 
 
 def tidy(ids: pl.Series) -> pl.Series:
-    """Undo what saving does to ids: 7 written as 7.0, and spaces that only look like spaces."""
-    if ids.str.contains("[\xa0\u2007\u202f\u200b\ufeff]").any():
+    """Undo what saving does to ids: 7 written as 7.0, odd spaces, and accents set apart."""
+    if ids.str.contains(r"[^\x00-\x7f]").any():
         ids = ids.str.replace_all("[\xa0\u2007\u202f]", " ").str.replace_all("[\u200b\ufeff]", "")
-        ids = ids.str.strip_chars()
+        ids = ids.str.strip_chars().str.normalize("NFC")
     return (
         ids.str.replace(r"^(-?\d+)\.0+$", "$1")
         if ids.str.contains(".0", literal=True).any()

@@ -60,8 +60,8 @@ def first_release_directions(table: Table, column: str) -> np.ndarray:
     is_two_way = cells.is_in(["no", "false", "0", "0.0"])
     if len(others := cells.filter(~is_two_way & ~cells.is_in(["yes", "true", "1", "1.0"]))):
         logging.getLogger("margem").warning(
-            "%s: this model is from margem 0.1.0, which took the %s code %r for yes; train it again",
-            *(table.path, column, others[0]),
+            f"{table.path}: this model is from margem 0.1.0, which took the {column} code "
+            f"{others[0]!r} for yes; train it again"
         )
     return np.where(is_two_way, BOTH, ALONG)
 

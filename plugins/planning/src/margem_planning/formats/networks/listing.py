@@ -129,9 +129,9 @@ def bare_lines(source: Source, crossings: str | None) -> tuple[Streets, str]:
     streets = Streets(
         table, pieces.tails, pieces.heads, ids, pieces.lines, crs, drawn, bearings, used
     )
-    note = f"found {pieces.junctions:,} junctions"
+    note = f"junctions found: {pieces.junctions:,}"
     if pieces.crossings:
-        note += f", and took {pieces.crossings:,} crossings with no vertex in common for bridges"
+        note += f"; crossings with no vertex in common, taken for bridges: {pieces.crossings:,}"
     return streets, note
 
 

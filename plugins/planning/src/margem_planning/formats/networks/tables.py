@@ -75,7 +75,7 @@ def build(
     ids = _made_up_ids(edges) if is_bare else edges.ids
     typed = None if ids is None else columns.typed(ids)
     notes = [_summary(edges, ids is not None), *notes, *filter(None, [changes])]
-    if options.attributes != ():
+    if options.measured:
         notes.append(_learning(edges, layout["attributes"]))
     listed_turns: dict[str, Any] = {}
     if turns is not None:

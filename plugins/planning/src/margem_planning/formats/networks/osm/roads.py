@@ -55,9 +55,9 @@ def read_osm(paths: Sequence[Path], mode: str | None) -> tuple[Network, list[str
     network = _network(extract, edges, copies)
 
     notes = [
-        f"{len(network.ids):,} edges for {mode} along {len(np.unique(edges.way)):,} ways, "
-        f"with {sum(map(bool, banned)):,} turn restrictions and "
-        f"{len(np.unique(heads[barriers])):,} barriers"
+        f"{len(network.ids):,} edges for {mode}, along {len(np.unique(edges.way)):,} ways",
+        f"turn restrictions: {sum(map(bool, banned)):,}; "
+        f"barriers: {len(np.unique(heads[barriers])):,}",
     ]
     if missing := len(np.unique(extract.nodes[np.isnan(extract.points[:, 0])])):
         notes.append(f"ways are cut at {missing:,} nodes that the extract lacks")
