@@ -20,6 +20,7 @@ from scipy.sparse import csgraph
 
 import margem
 from margem import Floats, limits
+from margem_planning.limits import PROGRAM_EDGES
 from margem_planning.search import bellman
 from margem_planning.search.frontier import TIE
 from margem_planning.search.graph import Graph, GraphTree
@@ -101,7 +102,7 @@ def _incidence(graph: Graph, source: int) -> tuple[Any, Any]:
     nodes = csgraph.breadth_first_order(pattern, source, return_predecessors=False)
     links = np.flatnonzero(usable & np.isin(tails, nodes))
     remedy = "Use astar, or bellman-ford for negative costs; cost_to_go gives potentials too."
-    limits.check(len(links), limits.PROGRAM_EDGES, "edges for a linear program", remedy)
+    limits.check(len(links), PROGRAM_EDGES, "edges for a linear program", remedy)
     ends = (np.append(heads[links], tails[links]), np.tile(np.arange(len(links)), 2))
     incidence = sparse.csr_array((np.repeat([1.0, -1.0], len(links)), ends), (size, len(links)))
     return links, incidence[nodes[1:]]
