@@ -238,3 +238,24 @@ def test_partial_fit_nears_the_largest_margin(settings):
 def test_a_kernels_basis_is_not_settled_by_a_few_examples():
     with pytest.raises(margem.InputError, match="first batch"):
         make(kernel="rbf").partial_fit(*choices(3))
+
+
+@pytest.mark.parametrize("learner", ["incremental-margin", "max-margin"])
+def test_many_outputs_with_the_true_features_hide_no_rival(learner):
+    if learner == "max-margin":
+        pytest.importorskip("cvxopt")
+    X = [np.array([[1.0, 0]] * 33 + [[0.9, 0], [0, 1]]), np.array([[1.0, 0], [-1, 0]])]
+    report = make(learner).fit(X, [0, 0]).report_
+    assert report.converged
+    assert report.margin == pytest.approx(0.1, rel=1e-3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_passes": 3}])
+def test_a_planned_end_on_noisy_examples_is_no_failure(settings):
+    report = make(**settings).fit(*choices(noise=2)).report_
+    assert (report.completed, report.converged) == (True, False)
+
+
+def test_hits_is_refused_without_a_simulator():
+    with pytest.raises(margem.CompositionError, match="draws at random"):
+        make("zero-margin", hits=5).fit(*choices())

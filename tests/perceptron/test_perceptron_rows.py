@@ -152,7 +152,7 @@ def test_incremental_margin_is_the_hard_margin_svm(kernel, seed):
 def test_largest_margin_where_too_many_rows_bind(kernel, monkeypatch):
     X, y = blobs(150, width=100)
     exact = make("incremental-margin").fit(X, y).report_.margin
-    monkeypatch.setattr("margem_perceptron.ceiling._MOST_ROWS", 0)
+    monkeypatch.setattr("margem_perceptron.margins.exact._MOST_ROWS", 0)
     report = make("incremental-margin", kernel=kernel).fit(X, y).report_
     assert report.converged
     assert report.margin == pytest.approx(exact, rel=1e-4)
@@ -191,7 +191,7 @@ def test_delta_rule_reaches_least_squares_and_logistic_regression():
     exact = np.linalg.lstsq(np.c_[X, np.ones(400)], 2.0 * y - 1)[0]
     model = make("delta-rule").fit(X, y)
     assert_allclose(np.append(model.coef_, model.intercept_), exact, atol=5e-3)
-    logistic = LogisticRegression(C=np.inf).fit(X, y).coef_
+    logistic = LogisticRegression(alpha=0).fit(X, y).coef_
     assert_allclose(make("delta-rule", activation="sigmoid").fit(X, y).coef_, logistic, atol=0.03)
     assert_allclose(make("delta-rule", activation="tanh").fit(X, y).coef_, logistic / 2, atol=0.03)
 
@@ -204,8 +204,8 @@ def test_each_activation_learns(activation):
 
 @pytest.mark.parametrize("learner", ["perceptron", "incremental-margin"])
 def test_large_sparse_data_sorted_by_class_is_shuffled_in_runs(learner, monkeypatch):
-    monkeypatch.setattr("margem_perceptron.rows._UNCACHED", 0)
-    monkeypatch.setattr("margem_perceptron.rows._FEWEST_RUNS", 1)
+    monkeypatch.setattr("margem_perceptron.forms.rows._UNCACHED", 0)
+    monkeypatch.setattr("margem_perceptron.forms.rows._FEWEST_RUNS", 1)
     X, y = blobs(1000)
     orders = np.arange(1000), y.argsort()
     given, by_class = (make(learner).fit(csr_array(X[order]), y[order]) for order in orders)
@@ -216,6 +216,7 @@ def test_large_sparse_data_sorted_by_class_is_shuffled_in_runs(learner, monkeypa
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_margin_under_constraints_is_that_of_the_exact_program(seed):
+    pytest.importorskip("cvxopt")
     X, y = blobs(50, width=3, seed=seed)
     ours, exact = (make(name, nonnegative=True).fit(X, y) for name in (LEARNERS[-1], "max-margin"))
     assert ours.report_.margin == pytest.approx(exact.report_.margin, rel=1e-3)

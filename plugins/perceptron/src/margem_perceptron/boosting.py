@@ -16,7 +16,6 @@ import margem
 from margem import Floats, Ints, Matrix, Problem, Report, Sparse, Wrapped, learned, setting
 from margem_perceptron.held_out import own_weights
 from margem_perceptron.perturbed import Perturbed, contrasts
-from margem_perceptron.rows import stacked
 from margem_perceptron.trees import Tree
 
 _TREES_IN_A_PASS = 2
@@ -67,7 +66,9 @@ class Boosting(Perturbed):
         )
         if not (amounts := np.concatenate(weights)).any():
             return
-        tree = Tree.fit(stacked(*blocks), np.concatenate(targets), amounts, self.depth, count)
+        tree = Tree.fit(
+            margem.stack_rows(blocks), np.concatenate(targets), amounts, self.depth, count
+        )
         step = self.shrinkage / np.sqrt(1 + count / 10)
         self.trees.append(tuple(tree._replace(values=step * tree.values)))
 

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from margem import Floats, Ints, Matrix, Problem, Samples
-from margem_perceptron import loops, scaling
-from margem_perceptron.form import Measure, State
+import margem
+from margem import Floats, Ints, Matrix, Problem, Samples, Scaling
+from margem_perceptron.forms import loops, scaling
+from margem_perceptron.forms.form import Form, State
 
 _WORK_PER_CALL = 10**8
 _VISITS_AT_ONCE = 16384
-_LARGE = 200_000
 _UNCACHED, _RUN, _FEWEST_RUNS = 2**21, 64, 256
 _NONE = np.empty((0, 0))
 
 
-class Labelled:
+class RowForm(Form):
     """What the primal and dual forms share: the labels, the order, and the margin."""
 
-    rate, progress, spare, persistence = 1.0, 0.9, 200_000, 500
+    rate = 1.0
     most_passes = 1
     """How many passes one call of the loop may hold."""
     run = 1
@@ -36,9 +36,6 @@ class Labelled:
         self.labels = samples.labels - (self.classes - self.units)
         self.order, self.shares = np.flatnonzero(samples.weights), samples.weights
         self.live, self.activation = np.arange(self.units), loops.STEP
-        self.loop = loops.correct_jointly if self.joint else loops.correct
-        if self.rows.size > _LARGE:
-            self.progress = 0.5  # Slow gains on much data are mostly fits to its noise.
         self.seed = int(problem.random().integers(2**62)) if shuffle else None
         if shuffle:
             self._merge(samples)
@@ -61,17 +58,17 @@ class Labelled:
 
     def sweep(self, state: State, rate: float, average: bool, passes: int = 1) -> list[int]:
         passes, count, began = min(passes, self.most_passes), len(self.order), state.clock[0]
+        order = self.order
         if self.seed is not None:
-            seed = self.seed + int(began) % 2**61
-            order = loops.shuffled(self.order[:: self.run], seed, passes)
+            order = order[None, :: self.run].repeat(passes, 0)
+            loops.shuffle_passes(order, self.seed + int(began) % 2**61)
             if self.run > 1:
-                order = (order[:, None] + loops.shuffled(np.arange(self.run), seed + 1, 1)).ravel()
+                order = order.reshape(-1, 1) + self.problem.random(int(began)).permutation(self.run)
                 order = order[order < count]
-        else:
-            order = np.tile(self.order, passes) if passes > 1 else self.order
+        order = np.tile(order, passes) if self.seed is None and passes > 1 else order.ravel()
         mistakes = np.zeros((passes, self.units), np.int64)
-        self.visit(state, order, average, mistakes, self.live, rate, self.activation)
-        if self.activation == loops.STEP:  # A unit that made no mistake will make none.
+        self.visit(state, order, average, mistakes, self.live, rate, self.activation, self.joint)
+        if self.activation == loops.STEP and not self.joint:  # A clean unit stays clean.
             self.live = mistakes[-1].nonzero()[0]
         totals = mistakes.sum(axis=1).tolist()
         if 0 in totals:
@@ -81,13 +78,11 @@ class Labelled:
 
     def break_ties(self, state: State, rate: float, average: bool) -> int:
         self.live, mistakes = np.arange(self.units), np.zeros((1, self.units), np.int64)
-        self.visit(state, self.order, average, mistakes, self.live, rate, loops.STRICT_STEP)
+        rule = mistakes, self.live, rate, loops.STRICT_STEP, self.joint
+        self.visit(state, self.order, average, *rule)
         return int(mistakes.sum())
 
-    def raw(self, weights: Floats) -> Floats:
-        return weights
-
-    def measure(self, weights: Floats) -> Measure:
+    def measure(self, weights: Floats) -> tuple[bool, float | None]:
         scores, products = self.scores(weights), self.products(weights)
         squares, unused = products.diagonal(), self.shares == 0
         if self.joint:
@@ -103,7 +98,8 @@ class Labelled:
         distances = np.where(np.isinf(leads), np.inf, 0.0)
         np.divide(leads, np.sqrt(np.abs(squares)), out=distances, where=squares > 0)
         least = float(distances.min())
-        return Measure(bool(leads.min() > 0), least if least < np.inf else None)
+        rounding = 1e-13 * abs(scores).max()
+        return bool(leads.min() > rounding), least if least < np.inf else None
 
     @cached_property
     def signs(self) -> Floats:
@@ -127,7 +123,7 @@ class Labelled:
         raise NotImplementedError
 
 
-class Primal(Labelled):
+class PrimalForm(RowForm):
     """Weights on the columns."""
 
     def __init__(self, problem: Problem, samples: Samples, joint: bool, shuffle: bool) -> None:
@@ -135,16 +131,15 @@ class Primal(Labelled):
         scattered = shuffle and not isinstance(self.rows, np.ndarray) and self.rows.nnz > _UNCACHED
         if scattered and len(self.order) > _RUN * _FEWEST_RUNS:
             self._lay_out()
-        self.given = self.arrays = loops.arrays(self.rows)
-        self.seen = self.rows
+        self.seen, self.arrays = self.rows, loops.arrays(self.rows)
         # A call must be short enough for Ctrl-C and the time limit.
-        work = self.units * (20 + self.given[0].size // len(self.labels))
+        work = self.units * (20 + self.rows.size // len(self.labels))
         self.chunk = 1 + _WORK_PER_CALL // work
         self.most_passes = max(1, min(self.chunk, _VISITS_AT_ONCE) // len(self.order))
-        self.scaling: scaling.Scaling | None = None
+        self.scaling: Scaling | None = None
 
     def _lay_out(self) -> None:
-        """Copy the rows into their random order, since memory yields runs far sooner than rows."""
+        """Copy the rows into their random order, since runs of rows are far quicker to read."""
         self.rows, self.labels = self.rows[self.order], self.labels[self.order]
         self.shares, self.run = self.shares[self.order], _RUN
         self.order = np.arange(len(self.order))
@@ -156,13 +151,16 @@ class Primal(Labelled):
         if earlier and len(earlier[1]) >= scaling.SAMPLE // 2:
             rows, shares = earlier
         elif earlier:
-            rows, shares = stacked(earlier[0], rows), np.concatenate([earlier[1], shares])
+            rows, shares = (
+                margem.stack_rows([earlier[0], rows]),
+                np.concatenate([earlier[1], shares]),
+            )
         if (found := scaling.needed(rows, shares)) is not None:
             self.scaling, self.seen = found, found.apply(self.rows)
             self.arrays = loops.arrays(self.seen)
         return rows, shares
 
-    def first(self, weights: Any) -> Floats:
+    def initial(self, weights: Any) -> Floats:
         if np.ndim(weights) == 0:
             return self.scaled(np.full((self.units, self.rows.shape[1] + 1), weights or 0.0, float))
         table = np.reshape(weights, (-1, self.classes)).T
@@ -170,26 +168,24 @@ class Primal(Labelled):
         return self.scaled(np.array(table, float, order="C"))
 
     def scaled(self, weights: Floats) -> Floats:
-        return self.scaling.from_raw(weights) if self.scaling else weights
+        return converted(self.scaling and self.scaling.from_raw, weights)
 
     def raw(self, weights: Floats) -> Floats:
-        return self.scaling.to_raw(weights) if self.scaling else weights
+        return converted(self.scaling and self.scaling.to_raw, weights)
 
     def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
         current, lag, clock = state
         for start in range(0, len(order), self.chunk):
             self.problem.count_calls(0)
             chunk = order[start : start + self.chunk]
-            self.loop(
+            loops.correct(
                 *self.arrays, chunk, self.labels, self.shares,
                 current, lag if average else _NONE, clock[0], _NONE, *rule,
             )  # fmt: skip
             clock[0] += len(chunk)
 
     def scores(self, weights: Floats) -> Floats:
-        table = np.empty((len(weights), len(self.labels)))
-        loops.scores(*self.given, weights, table)
-        return table
+        return (self.rows @ weights[:, :-1].T + weights[:, -1]).T
 
     def products(self, weights: Floats) -> Floats:
         return np.einsum("ij,kj->ik", weights[:, :-1], weights[:, :-1])
@@ -198,6 +194,7 @@ class Primal(Labelled):
         return squared_lengths(self.seen)[numbers]
 
     def export(self, weights: Floats) -> dict[str, Any]:
+        """Lay the weights out as `margem.FeatureMap` prescribes for labelled rows."""
         table = np.zeros((weights.shape[1], self.classes))
         table[:, -self.units :] = weights.T
         return {"weights": table.ravel()}
@@ -209,9 +206,6 @@ def squared_lengths(rows: Matrix) -> Floats:
     return np.asarray(rows.power(2).sum(axis=1)).ravel()
 
 
-def stacked(*blocks: Matrix) -> Matrix:
-    if all(isinstance(block, np.ndarray) for block in blocks):
-        return np.concatenate(blocks)
-    from scipy import sparse
-
-    return sparse.vstack(list(map(sparse.csr_array, blocks)), format="csr")
+def converted(convert: Any, table: Floats) -> Floats:
+    """Apply a method of `Scaling`, if there is one, to rows of weights that end in their bias."""
+    return np.column_stack(convert(table[:, :-1], table[:, -1])) if convert else table

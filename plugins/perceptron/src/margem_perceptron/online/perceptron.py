@@ -9,12 +9,14 @@ import math
 from collections.abc import Set
 
 from margem import Floats, Problem, Report, setting, working
-from margem_perceptron.base import MOST_PASSES, Corrector
-from margem_perceptron.form import Form, State
-from margem_perceptron.outputs import Outputs
+from margem_perceptron.forms.dual import DualForm
+from margem_perceptron.forms.form import Form, State
+from margem_perceptron.forms.rows import RowForm
+from margem_perceptron.forms.structured import StructuredForm
+from margem_perceptron.online.base import MOST_PASSES, OnlineLearner
 
 
-class Rosenblatt(Corrector):
+class Rosenblatt(OnlineLearner):
     """The rule itself, which the margin learners also build on."""
 
     rate: float | None = setting(
@@ -34,20 +36,22 @@ class Rosenblatt(Corrector):
     idle: int = working(0)
     """The passes since that low."""
     patience: int = working(5)
+    stalled: str = working("")
+    """Why training ended although mistakes remained, if it did."""
 
     def joint(self) -> bool:
         return self.multiclass == "joint"
 
     def step_size(self, problem: Problem) -> float:
-        return float(self.rate or self.form(problem).rate)
+        return float(self.rate or problem.workspace["form"].rate)
 
     def proceed(self, problem: Problem) -> None:
         super().proceed(problem)
-        form, able = self.form(problem), problem.capabilities
+        form, able = problem.workspace["form"], problem.capabilities
         plain = "linear" in able and "random" not in able
-        if self.rate is None and plain and isinstance(form, Outputs):
+        if self.rate is None and plain and isinstance(form, StructuredForm):
             form.adapt()
-        self.fewest, self.idle = math.inf, 0
+        self.fewest, self.idle, self.stalled = math.inf, 0, ""
 
     def step(self, problem: Problem, report: Report) -> None:
         most = min(problem.stride, 5 + report.passes // 2)  # Those after a clean one are wasted.
@@ -56,45 +60,40 @@ class Rosenblatt(Corrector):
         self.make_passes(problem, report, max(1, int(most)), may_stall=self.max_passes is None)
 
     def make_passes(self, problem: Problem, report: Report, most: int, may_stall: bool) -> None:
-        form, state = self.form(problem), State(*self.state)
+        form, state = problem.workspace["form"], State(*self.state)
         rate, average = self.step_size(problem), bool(self.average)
         *earlier, last = form.sweep(state, rate, average, most)
         report.mistakes = last = last or form.break_ties(state, rate, average)
         report.updates = (report.updates or 0) + sum(earlier) + last
         report.separated, report.margin = False, None
         for mistakes in earlier:
-            self._note(form, mistakes)
+            self._count(form, mistakes)
             report.passes += 1
             report.curve.append(
                 {"passes": report.passes, "seconds": report.seconds, "mistakes": mistakes}
             )
         if not last:
             return self._settle(problem, report)
-        self._note(form, last)
-        if may_stall and self.idle >= self.patience:
-            report.reason = "the mistakes stopped falling"
-        elif may_stall and report.passes + 1 >= MOST_PASSES:
-            report.reason = f"the mistakes went on for {MOST_PASSES} passes"
+        self._count(form, last)
+        if may_stall and (self.idle >= self.patience or report.passes + 1 >= MOST_PASSES):
+            how = "stopped falling" if self.idle >= self.patience else "went on to the last pass"
+            report.reason = self.stalled = f"the mistakes {how}"
+            report.completed = True
 
     def finish(self, problem: Problem, report: Report) -> None:
-        form, weights = self.form(problem), self.result(problem)
-        self.keep(form, weights)
-        if not (report.converged or problem.cut_short or isinstance(form, Outputs)):
+        form, weights = problem.workspace["form"], self.result(problem)
+        self.store(form, weights)
+        if not (report.converged or problem.cut_short or isinstance(form, StructuredForm)):
             report.separated, report.margin = form.measure(weights)
-        self.explain(report)
+        if self.stalled:
+            report.reason = self.stalled + (
+                "" if report.separated else "; the data was not separated"
+            )
 
     def result(self, problem: Problem) -> Floats:
         state = State(*self.state)
         weights = state.mean() if self.average else state.current.copy()
-        return self.form(problem).raw(weights)
-
-    def explain(self, report: Report) -> None:
-        """Where training has ended with mistakes, say so in the reason."""
-        if not (report.reason or report.converged) and report.passes == self.max_passes:
-            report.reason = f"reached max_passes={self.max_passes}"
-        if report.reason.startswith(("reached max_passes", "the mistakes")):
-            outcome = "" if report.separated else "; the data was not separated"
-            report.reason = report.reason.partition(";")[0] + outcome
+        return problem.workspace["form"].raw(weights)
 
     def _settle(self, problem: Problem, report: Report) -> None:
         """After a clean pass, bring the mean to separate the data too.
@@ -103,7 +102,7 @@ class Rosenblatt(Corrector):
         weights; so double the clock in their place. One pass, as of `partial_fit`, proves too
         little for that.
         """
-        form, state = self.form(problem), State(*self.state)
+        form, state = problem.workspace["form"], State(*self.state)
         for _ in range(32):
             report.separated, report.margin = form.measure(self.result(problem))
             if report.separated or not (report.passes and self.average):
@@ -113,13 +112,16 @@ class Rosenblatt(Corrector):
         if not report.converged and report.passes:
             report.reason = "the mistakes stopped, but ties within rounding error remain"
 
-    def _note(self, form: Form, mistakes: int) -> None:
+    def _count(self, form: Form, mistakes: int) -> None:
         """Wait for a new low of mistakes: briefly on noisy data, long on nearly separated data."""
+        count, on_rows = len(form.order), isinstance(form, RowForm)
+        # A visit in the dual costs a row of the Gram matrix. Slow gains on much data fit its noise.
+        costly = isinstance(form, DualForm) and count > 2000
+        large = costly or (isinstance(form, RowForm) and form.rows.size > 200_000)
         self.idle += 1
-        if mistakes < form.progress * self.fewest:
-            count = len(form.order)
-            nearly = min(0.1 * (count / mistakes) ** 2, form.spare / count)
-            patience = max(5, form.persistence / mistakes, nearly)
+        if mistakes < (0.5 if large else 0.9) * self.fewest:
+            nearly = 0 if costly else min(0.1 * (count / mistakes) ** 2, 200_000 / count)
+            patience = max(5, (500 if on_rows else 2000) / mistakes, nearly)
             self.fewest, self.idle, self.patience = mistakes, 0, int(patience)
 
 
@@ -134,5 +136,5 @@ class Perceptron(Rosenblatt):
     def given(self) -> Set[str]:
         return self.gives - ({"dual"} if self.loss_augmented else set())
 
-    def through_oracle(self, problem: Problem) -> Outputs:
-        return Outputs(problem, self.shuffle, self.loss_augmented)
+    def through_oracle(self, problem: Problem) -> StructuredForm:
+        return StructuredForm(problem, self.shuffle, self.loss_augmented)

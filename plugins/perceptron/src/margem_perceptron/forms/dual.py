@@ -4,29 +4,21 @@ The state has a column for each row, and a correction changes that row's α alon
 on one block of the Gram matrix at a time. The whole matrix is one block if it fits the budget.
 """
 
-import contextlib
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from margem import CompositionError, Floats, Ints, Matrix, Problem, Samples
-from margem_perceptron import loops, scaling
-from margem_perceptron.form import State
-from margem_perceptron.rows import Labelled, stacked
+import margem
+from margem import CompositionError, Floats, Ints, Problem, Samples
+from margem_perceptron.forms import loops, scaling
+from margem_perceptron.forms.form import State
+from margem_perceptron.forms.rows import RowForm
 
 _BLOCK = 256
 
 
-class Expansion(NamedTuple):
-    """A learned function: the rows that it rests on, and each unit's α and then b."""
-
-    support: Ints
-    vectors: Matrix
-    table: Floats
-
-
-class Dual(Labelled):
+class DualForm(RowForm):
     """Coefficients on the rows. Those of an earlier fit come last, and are not visited."""
 
     def __init__(
@@ -35,10 +27,11 @@ class Dual(Labelled):
         samples: Samples,
         joint: bool,
         shuffle: bool,
-        megabytes: float,
-        old: Expansion | None,
+        budget: float,
+        old: Any,
     ) -> None:
-        self.old = old
+        """`budget` is in megabytes, and `old` is the learner's `expansion`, if it has one."""
+        self.old = old[2] if old else None
         assert problem.kernel is not None
         self.kernel, self.numbers = problem.kernel, np.arange(len(samples.labels))
         if old is None:
@@ -47,22 +40,20 @@ class Dual(Labelled):
             raise CompositionError("a precomputed kernel cannot go on from an earlier fit")
         else:
             samples = samples._replace(
-                rows=stacked(samples.rows, old.vectors),
-                labels=np.pad(samples.labels, (0, len(old.support))),
-                weights=np.pad(samples.weights, (0, len(old.support))),
+                rows=margem.stack_rows([samples.rows, old[1]]),
+                labels=np.pad(samples.labels, (0, len(old[0]))),
+                weights=np.pad(samples.weights, (0, len(old[0]))),
             )
-            self.numbers = np.concatenate([self.numbers, old.support])
+            self.numbers = np.concatenate([self.numbers, old[0]])
         super().__init__(problem, samples, joint, shuffle)
         self.left = self.kernel.prepare(self.rows)
         basis = self.kernel.basis(self.rows)
         self.right = self.left if basis is self.rows else self.kernel.prepare(basis)
-        self.capacity = max(2, int((megabytes * 2**20 / 8) ** 0.5))
+        self.capacity = max(2, int((budget * 2**20 / 8) ** 0.5))
         self.whole = len(self.labels) <= self.capacity
-        if len(self.order) > 2000:  # A visit costs as much as a row of the Gram matrix.
-            self.progress, self.spare = 0.5, 0
         self.anchor, self.gain, self.offsets = 0, 1.0, np.empty(0)
 
-    def rescale(self) -> None:
+    def rescale(self) -> DualForm:
         """Where the kernel's space is far from the origin or oddly sized, move and scale it.
 
         The loop then sees √gain·(φ(x) - φ(a)), with a central training row a as the anchor.
@@ -74,24 +65,21 @@ class Dual(Labelled):
         variance, width = shares @ gram.diagonal() - offset, self.rows.shape[1]
         ordinary = scaling.SMALL**2 <= variance <= width * scaling.LARGE**2
         if variance <= 1e-13 * abs(offset) or (ordinary and offset <= scaling.FAR**2 * variance):
-            return
+            return self
         self.anchor, self.gain = numbers[(gram.diagonal() - 2 * means).argmin()], 1 / variance
         self.offsets = self.kernel.against(self.right[np.array([self.anchor])])(self.left)[:, 0]
+        return self
 
-    def first(self, weights: Any) -> Floats:
+    def initial(self, weights: Any) -> Floats:
         if np.any(weights):
             raise CompositionError("the dual form starts from zero; leave out initial or kernel")
-        return self.widened(self.old.table if self.old else np.zeros((self.units, 1)))
+        return self.widened(np.zeros((self.units, 1)) if self.old is None else self.old)
 
     def widened(self, table: Floats) -> Floats:
         """Give the new rows their columns in an earlier fit's table."""
         return np.pad(table, ((0, 0), (len(self.labels) + 1 - table.shape[1], 0)))
 
     def visit(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
-        with contextlib.nullcontext() if self.whole else self.problem.threads:
-            self._visit_blocks(state, order, average, *rule)
-
-    def _visit_blocks(self, state: State, order: Ints, average: bool, *rule: Any) -> None:
         size = len(order) if self.whole else min(_BLOCK, self.capacity)
         for start in range(0, len(order), size):
             self.problem.count_calls(0)
@@ -99,11 +87,11 @@ class Dual(Labelled):
             if self.whole:
                 gram, places, taken = self.held, chunk, np.arange(len(self.labels))
             else:
-                gram, places, taken = self._moved(chunk), np.arange(len(chunk)), chunk
+                gram, places, taken = self._rescaled(chunk), np.arange(len(chunk)), chunk
             table = np.zeros((self.units, len(gram) + 1))
             table[:, :-1] = self.scores(state.current, None if self.whole else chunk)
             steps = np.zeros((self.units, len(chunk)))
-            self.loop(
+            loops.correct(
                 *loops.arrays(gram), places, self.labels[taken], self.shares[taken],
                 table, table, 0.0, steps, *rule,
             )  # fmt: skip
@@ -122,8 +110,6 @@ class Dual(Labelled):
 
     def gram(self, numbers: Ints) -> Floats:
         matrix = self.kernel.against(self.right[numbers])
-        if len(numbers) <= _BLOCK:
-            return np.ascontiguousarray(matrix(self.left[numbers]))
         gram = np.empty((len(numbers), len(numbers)))
 
         def fill(start: int) -> None:
@@ -133,7 +119,7 @@ class Dual(Labelled):
             self.problem.threads.each(fill, range(0, len(numbers), 64))
         return gram
 
-    def _moved(self, numbers: Ints) -> Floats:
+    def _rescaled(self, numbers: Ints) -> Floats:
         gram = self.gram(numbers)
         if len(self.offsets):
             gram -= self.offsets[numbers]
@@ -144,7 +130,7 @@ class Dual(Labelled):
     @cached_property
     def held(self) -> Floats:
         """The whole Gram matrix."""
-        return self._moved(np.arange(len(self.labels)))
+        return self._rescaled(np.arange(len(self.labels)))
 
     def scores(self, weights: Floats, numbers: Ints | None = None) -> Floats:
         if self.whole and numbers is None and not len(self.offsets):
@@ -172,6 +158,6 @@ class Dual(Labelled):
 
 
 def support(table: Floats) -> Ints:
-    """Return the rows that some unit rests on; at least one."""
+    """Return the rows with a coefficient in some unit, or else the first."""
     used = np.flatnonzero(table[:, :-1].any(axis=0))
     return used if len(used) else np.zeros(1, np.int64)

@@ -1,26 +1,31 @@
 """What every learner of the family shares: its form of the data, its state, and prediction."""
 
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from margem import CompositionError, Floats, Learner, Problem, Samples, learned, setting, working
-from margem_perceptron.dual import Dual, Expansion, support
-from margem_perceptron.form import Form, State
-from margem_perceptron.outputs import Outputs
-from margem_perceptron.rows import Primal
-from margem_perceptron.scaling import Scaling
+from margem import (
+    CompositionError,
+    Floats,
+    Learner,
+    Problem,
+    Samples,
+    Scaling,
+    learned,
+    setting,
+    working,
+)
+from margem_perceptron.forms.dual import DualForm, support
+from margem_perceptron.forms.form import Form, State
+from margem_perceptron.forms.rows import PrimalForm, converted
+from margem_perceptron.forms.structured import StructuredForm
 
 MOST_PASSES = 1000
 """The limit where `max_passes` is None."""
 
-# A form holds the training data, so it lives as long as its problem and not as long as a model.
-_FORMS: weakref.WeakKeyDictionary[Problem, dict[str, Any]] = weakref.WeakKeyDictionary()
 
-
-class Corrector(Learner):
+class OnlineLearner(Learner):
     """A learner that corrects its weights one example at a time."""
 
     gives = {"online", "dual"}
@@ -41,7 +46,7 @@ class Corrector(Learner):
     cache_size: float = setting(200.0, "Megabytes for kernel values in the dual form.", above=0)
 
     expansion: Any = learned()
-    """In the dual form, an `Expansion` in place of the weights."""
+    """In the dual form: the support vectors' numbers and rows, and each unit's α and then b."""
 
     state: Any = working()
     sample: Any = working()
@@ -49,7 +54,7 @@ class Corrector(Learner):
     units: Any = working()
     """The scaling that the state is in, if any."""
 
-    # What a learner may change
+    # Hooks for subclasses
 
     def on_rows(self, problem: Problem) -> bool:
         """Say whether to train on labelled rows directly, and not through the oracle."""
@@ -66,11 +71,8 @@ class Corrector(Learner):
     def joint(self) -> bool:
         return False
 
-    def rescales(self) -> bool:
-        return bool(self.average or self.shuffle if self.rescale == "auto" else self.rescale)
-
-    def through_oracle(self, problem: Problem) -> Outputs:
-        return Outputs(problem, self.shuffle)
+    def through_oracle(self, problem: Problem) -> StructuredForm:
+        return StructuredForm(problem, self.shuffle)
 
     # Training
 
@@ -79,35 +81,31 @@ class Corrector(Learner):
         self.proceed(problem)
 
     def proceed(self, problem: Problem) -> None:
-        form = self.held(problem)["form"] = self.new_form(problem, self.rescales())
+        rescale = self.average or self.shuffle if self.rescale == "auto" else self.rescale
+        form = problem.workspace["form"] = self.new_form(problem, bool(rescale))
         if self.state is None:
-            current = form.first(self.first_weights(problem))
+            current = form.initial(self.first_weights(problem))
             self.state = current, np.zeros(current.shape), np.zeros(2)
-        elif isinstance(form, Dual):
+        elif isinstance(form, DualForm):
             kept = np.append(support(State(*self.state).mean()), -1)
             self.state = *(form.widened(table[:, kept]) for table in self.state[:2]), self.state[2]
-        elif isinstance(form, Primal):
-            raw = Scaling(*self.units).to_raw if self.units else np.asarray
-            self.state = *(form.scaled(raw(table)) for table in self.state[:2]), self.state[2]
-        self.units = tuple(form.scaling or ()) if isinstance(form, Primal) else ()
+        elif isinstance(form, PrimalForm):
+            raw = self.units and Scaling(*self.units).to_raw
+            self.state = *(form.scaled(converted(raw, t)) for t in self.state[:2]), self.state[2]
+        self.units = tuple(form.scaling or ()) if isinstance(form, PrimalForm) else ()
 
     def new_form(self, problem: Problem, rescale: bool) -> Form:
-        on_rows, problem = self.on_rows(problem), weakref.proxy(problem)
-        if not on_rows:
-            outputs = self.through_oracle(problem)
-            self.sample = outputs.rescale(self.sample) if rescale else None
-            return outputs
-        if not problem.kernel:
-            primal = Primal(problem, self.samples(problem), self.joint(), self.shuffle)
-            self.sample = primal.rescale(self.sample) if rescale else None
-            return primal
-        old = self.expansion and Expansion(*self.expansion)
-        dual = Dual(
-            problem, self.samples(problem), self.joint(), self.shuffle, self.cache_size, old
-        )
-        if rescale:
-            dual.rescale()
-        return dual
+        form: StructuredForm | PrimalForm
+        if not self.on_rows(problem):
+            form = self.through_oracle(problem)
+        else:
+            given = problem, self.samples(problem), self.joint(), self.shuffle
+            if problem.kernel:
+                dual = DualForm(*given, self.cache_size, self.expansion)
+                return dual.rescale() if rescale else dual
+            form = PrimalForm(*given)
+        self.sample = form.rescale(self.sample) if rescale else None
+        return form
 
     def first_weights(self, problem: Problem) -> Any:
         """Return the warm start, or else the checked `initial`."""
@@ -123,19 +121,13 @@ class Corrector(Learner):
                 f"initial must be one finite number, or {problem.size} of them: one for each weight"
             ) from error
 
-    def held(self, problem: Problem) -> dict[str, Any]:
-        return _FORMS.setdefault(problem, {})
-
-    def form(self, problem: Problem) -> Any:
-        return _FORMS[problem]["form"]
-
-    def keep(self, form: Form, weights: Floats) -> None:
+    def store(self, form: Form, weights: Floats) -> None:
         """Make these the learned weights."""
         if not np.isfinite(weights.sum()):
             raise CompositionError("the weights overflowed; lower the rate or scale the features")
         vars(self).update({"weights": None, "expansion": None} | form.export(weights))
 
-    # Using
+    # Predicting
 
     def predict(self, problem: Problem) -> Sequence[Any]:
         if self.expansion is None and not _is_table(problem):
@@ -155,9 +147,8 @@ class Corrector(Learner):
             alphas, bias = np.ascontiguousarray(table[:, :-1].T), table[:, -1]
             scores = problem.kernel.expand(problem.rows, vectors, alphas, problem.threads) + bias
         elif _is_table(problem):
-            table = self.weights.reshape(-1, problem.features.channels)
-            table = table[:, 1] - table[:, 0] if table.shape[1] == 2 else table
-            scores = problem.rows @ table[:-1] + table[-1]
+            linear = problem.features.attributes(self.weights)
+            scores = problem.rows @ linear["coef_"].T + linear["intercept_"]
         else:
             return super().decision_function(problem)
         return scores[:, 0] if scores.shape[1:] == (1,) else scores

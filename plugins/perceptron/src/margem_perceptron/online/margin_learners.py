@@ -1,14 +1,14 @@
-"""The fixed-margin perceptron (Coelho 2015, §1.2 and §4.3).
+"""The fixed-margin and incremental-margin perceptrons (Coelho 2015, §1.2, §1.3, §4.3 and §4.4).
 
-Find w with w·d ≥ γ‖w‖ for every difference d. Where one falls short,
+The first finds w with w·d ≥ γ‖w‖ for every difference d. Where one falls short,
 w ← (1 - ηγ/‖w‖)·w + η·d, which ends after at most (R² - γ²)/(γ* - γ)² updates if the largest
-margin γ* is above γ.
+margin γ* is above γ. The second maximises γ, by running the first at growing margins.
 """
 
 from typing import Any
 
 from margem import Floats, Report, setting
-from margem_perceptron.margin_search import MarginSearch
+from margem_perceptron.online.margin_search import MarginSearch
 
 
 class FixedMargin(MarginSearch):
@@ -30,3 +30,7 @@ class FixedMargin(MarginSearch):
         if not report.converged:
             found = "has no margin" if self.bounds[:, 2].min() < self.margin else "gave no margin"
             report.reason = f"the data {found} of {self.margin:g}; reached {reached:.6g}"
+
+
+class IncrementalMargin(MarginSearch):
+    """Find the largest margin through a series of fixed-margin perceptrons."""

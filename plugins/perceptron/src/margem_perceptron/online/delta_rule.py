@@ -11,28 +11,21 @@ from typing import Any
 import numpy as np
 
 from margem import CompositionError, Floats, Problem, Report, setting, working
-from margem_perceptron import loops
-from margem_perceptron.base import MOST_PASSES, Corrector
-from margem_perceptron.form import State
-from margem_perceptron.rows import Labelled
+from margem_perceptron.forms import loops
+from margem_perceptron.forms.form import State
+from margem_perceptron.forms.rows import RowForm
+from margem_perceptron.online.base import MOST_PASSES, OnlineLearner
 
-_ACTIVATIONS = {
-    "linear": loops.LINEAR,
-    "step": loops.STRICT_STEP,
-    "ramp": loops.RAMP,
-    "sigmoid": loops.SIGMOID,
-    "tanh": loops.TANH,
-}
 _HALVINGS = 10
 
 
-class DeltaRule(Corrector):
+class DeltaRule(OnlineLearner):
     """Move the weights in proportion to the error of a neuron's output."""
 
     needs = {"linear", "samples"}
     refuses = {"constraints"}
 
-    activation: str = setting("linear", "The neuron's activation function.", choices=_ACTIVATIONS)
+    activation: str = setting("linear", "The neuron's activation.", choices=loops.ACTIVATIONS)
     rate: float | str = setting(
         "auto",
         "The size of a correction. 'auto' starts from the largest that is stable, and halves it "
@@ -48,18 +41,19 @@ class DeltaRule(Corrector):
 
     def proceed(self, problem: Problem) -> None:
         super().proceed(problem)
-        form = self.form(problem)
-        if not isinstance(form, Labelled):
+        form = problem.workspace["form"]
+        if not isinstance(form, RowForm):
             raise CompositionError("the delta rule needs a weight for each column and a bias")
-        form.activation, self.error, self.halvings = _ACTIVATIONS[self.activation], math.inf, 0
+        form.activation = loops.ACTIVATIONS.index(self.activation)
+        self.error, self.halvings = math.inf, 0
         largest = (form.shares[form.order] * (1 + np.abs(form.squares(form.order)))).max()
         settling = math.sqrt(1 + self.state[2][0] / 10)  # For the later calls of partial_fit.
-        self.held(problem)["stable"] = (
+        problem.workspace["stable"] = (
             (4 if self.activation == "sigmoid" else 1) / largest / settling
         )
 
     def step(self, problem: Problem, report: Report) -> None:
-        held, state, auto = self.held(problem), State(*self.state), self.rate == "auto"
+        held, state, auto = problem.workspace, State(*self.state), self.rate == "auto"
         form, rate = held["form"], held["stable"] / 2**self.halvings if auto else float(self.rate)
         # Restart the mean, but not the clock, which also seeds the order.
         state.lag[:], began, before = 0, state.clock[0], state.current.copy()
@@ -77,19 +71,20 @@ class DeltaRule(Corrector):
         self.error = error
         report.converged = not updates or self.halvings >= (_HALVINGS if auto else 1)
         if self.activation == "step" and updates and report.converged:
-            report.converged, report.reason = False, "the mistakes stopped falling"
+            report.converged, report.completed = False, True
+            report.reason = "the mistakes stopped falling"
         if self.max_passes is None and report.passes + 1 >= MOST_PASSES and not report.converged:
             report.reason = f"the error was still changing after {MOST_PASSES} passes"
 
     def finish(self, problem: Problem, report: Report) -> None:
-        form = self.form(problem)
+        form = problem.workspace["form"]
         weights = form.raw(State(*self.state).mean())
         if not problem.cut_short:
             report.separated, report.margin = form.measure(weights)
-        self.keep(form, weights)
+        self.store(form, weights)
 
 
-def _error(form: Labelled, weights: Floats, activation: str) -> float:
+def _error(form: RowForm, weights: Floats, activation: str) -> float:
     """Return the mean of what the rule descends: ½e² if linear, else the integral of e."""
     leads: Any = form.scores(weights) * form.signs
     if activation == "linear":

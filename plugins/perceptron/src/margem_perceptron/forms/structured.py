@@ -9,33 +9,25 @@ from typing import Any
 
 import numpy as np
 
+import margem
 from margem import Floats, Ints, Matrix, Problem, Rivals, compiled, sparse
-from margem_perceptron import scaling
-from margem_perceptron.form import Measure, State
-from margem_perceptron.rows import stacked
+from margem_perceptron.forms import scaling
+from margem_perceptron.forms.form import Form, State
 
 TIE = 1e-10
-"""A lead this small, relative to its terms, is rounding error."""
+"""A lead w·d this small, relative to its terms, is rounding error."""
 _SAMPLE, _FEW_SITES = 128, 16
-_BOLDNESS = 10
+_REACH = 10
 """Good weights often lie several times further from the origin than the first ones."""
 
 
-class Outputs:
+class StructuredForm(Form):
     """Trains through the problem's oracle, so it serves every task.
 
     Unless `strict`, a true output that the oracle returns is right even if others tie with it.
     """
 
-    progress, spare, persistence = 0.9, 200_000, 2000
-
-    def __init__(
-        self,
-        problem: Problem,
-        shuffle: bool,
-        loss: bool = False,
-        strict: bool = True,
-    ) -> None:
+    def __init__(self, problem: Problem, shuffle: bool, loss: bool = False, strict: bool = True):
         self.problem, self.shuffle, self.loss, self.strict = problem, shuffle, loss, strict
         self.shrinking = False
         self.order = np.flatnonzero(problem.example_weights)
@@ -45,16 +37,14 @@ class Outputs:
     def rescale(self, earlier: Matrix | None) -> Matrix | None:
         """Set steps that undo the sites' units. Return the sample that later batches add to."""
         problem, features, able = self.problem, self.problem.features, self.problem.capabilities
-        if "kernel" in able and features.channels > 1:
-            # A link is shared by far more sites than a kernel's bump reaches, so it steps less far.
-            self.steps = np.where(np.arange(problem.size) < vars(features)["base"].size, 1 / 3, 1.0)
+        self.steps = getattr(features, "step_scales", lambda: None)()
         if "sites" not in able or able & {"kernel", "positive-costs"}:
             return None
         blocks = [] if earlier is None else [earlier]
         if earlier is None or earlier.shape[0] < _SAMPLE:
             numbers = scaling.sample(self.order, _SAMPLE).tolist()
             blocks += [features.sites(problem.encoded[number]) for number in numbers]
-        rows = stacked(*blocks)
+        rows = margem.stack_rows(blocks)
         self.steps, rate = _steps(problem, rows)
         self.rate = rate or self.rate
         return rows
@@ -68,9 +58,9 @@ class Outputs:
         if problem.constraints:
             start = problem.feasible(problem.natural("start"))
             if length := math.sqrt(np.sum(start**2 / (1 if self.steps is None else self.steps))):
-                self.rate, self.shrinking = _BOLDNESS * length, True
+                self.rate, self.shrinking = _REACH * length, True
 
-    def first(self, weights: Any) -> Floats:
+    def initial(self, weights: Any) -> Floats:
         return self.problem.feasible(weights)
 
     def sweep(self, state: State, rate: float, average: bool, passes: int = 1) -> list[int]:
@@ -78,11 +68,11 @@ class Outputs:
         rates, mistakes, now = (rate * problem.example_weights).tolist(), 0, float(clock[0])
         order = problem.random(int(now)).permutation(self.order) if self.shuffle else self.order
         # The thesis corrects only where w·d < 0, so its plain form leaves ties to the end.
-        patient = self.strict and not (average or loss)
+        ties_later = self.strict and not (average or loss)
         try:
             for number in order.tolist():
                 rival = problem.rival(number, current, loss=loss)
-                if rival and _counts(current, *rival.difference, patient):
+                if rival and _is_mistake(current, *rival.difference, ties_later):
                     self.correct(state, *rival.difference, rates[number], now * average)
                     mistakes += 1
                 now += 1.0
@@ -108,11 +98,10 @@ class Outputs:
             index, value = sparse.merged(index, value)
             clock[1] += value @ (value if self.steps is None else value * self.steps[index])
             rate /= math.sqrt(clock[1]) or 1.0
-        if not (limits := self.problem.constraints):
+        if not ((limits := self.problem.constraints) and len(limits.floors)):
             _move(current, lag, index, value, self.steps, rate, now)
-        elif not len(limits.floors):
-            _move(current, lag, index, value, self.steps, rate, now)
-            _clip(current, lag, index, now, limits.lower, limits.upper)
+            if limits:
+                _clip(current, lag, index, now, limits.lower, limits.upper)
         else:
             moved = current.copy()
             _move(moved, lag, index, value, self.steps, rate, 0.0)
@@ -120,19 +109,16 @@ class Outputs:
             lag += now * (moved - current)
             current[:] = moved
 
-    def raw(self, weights: Floats) -> Floats:
-        return weights
-
-    def measure(self, weights: Floats) -> Measure:
+    def measure(self, weights: Floats) -> tuple[bool, float | None]:
         problem = self.problem
         if not self.strict:
             missed = problem.rivals(weights, numbers=self.order).differences
-            return Measure(not len(missed.indices))
+            return not len(missed.indices), None
         rivals = nearest(problem, weights, self.order)
         least = leads(rivals.differences, weights).min(initial=math.inf)
         free = weights[~problem.constraints.pinned] if problem.constraints else weights
-        found = Measure.of(least, float(np.linalg.norm(free)))
-        return found if "k-best" in problem.capabilities else Measure(found.separated)
+        known = "k-best" in problem.capabilities and free.any() and math.isfinite(least)
+        return bool(least > 0), float(least / np.linalg.norm(free)) if known else None
 
     def export(self, weights: Floats) -> dict[str, Any]:
         if self.problem.constraints:  # A mean of feasible weights is feasible, but for rounding.
@@ -161,12 +147,10 @@ def leads(differences: sparse.Rows, weights: Floats) -> Floats:
     return np.where(lengths, np.where(np.abs(total) > TIE * size, total, 0.0), np.inf)
 
 
-def _counts(weights: Floats, index: Ints, value: Floats, patient: bool) -> bool:
+def _is_mistake(weights: Floats, index: Ints, value: Floats, ties_later: bool) -> bool:
     """Say whether a rival is a mistake. One with the true output's features is none."""
     lead, size = _lead(weights, index, value)
-    if lead:
-        return True
-    return not (patient and size) and len(sparse.merged(index, value)[0]) > 0
+    return bool(lead) or (not (ties_later and size) and len(sparse.merged(index, value)[0]) > 0)
 
 
 def _steps(problem: Problem, rows: Matrix) -> tuple[Floats | None, float | None]:
@@ -182,7 +166,7 @@ def _steps(problem: Problem, rows: Matrix) -> tuple[Floats | None, float | None]
     linked = dense and features.channels > 1 and problem.size > (width + 1) * features.channels
     if found is None and not linked:
         return None, None
-    gain = np.ones(width) if found is None else found.gain
+    gain = np.ones(width) if found is None else 1 / found.unit
     if count < _FEW_SITES:  # A column may look small by chance.
         gain = np.minimum(gain, max(1.0, gain.min()))
     steps = np.repeat(gain**2, features.channels)
@@ -204,13 +188,7 @@ def _lead(weights: Floats, index: Ints, value: Floats) -> tuple[float, float]:
 
 @compiled(borrows=True)
 def _move(
-    weights: Floats,
-    lag: Floats,
-    index: Ints,
-    value: Floats,
-    steps: Floats | None,
-    rate: float,
-    now: float,
+    weights: Floats, lag: Floats, index: Ints, value: Floats, steps: Any, rate: float, now: float
 ) -> None:
     for k in range(len(index)):
         j = np.uint64(index[k])

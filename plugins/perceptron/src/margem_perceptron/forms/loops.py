@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from margem import Floats, Ints, Matrix, compiled, prefetch
+from margem import Floats, Ints, Matrix, compiled, prefetch, shuffle
 
-STEP, STRICT_STEP, RAMP, SIGMOID, TANH, LINEAR = range(6)
+ACTIVATIONS = "linear", "step", "ramp", "sigmoid", "tanh"
+LINEAR, STRICT_STEP, RAMP, SIGMOID, TANH, STEP = range(6)
 _AHEAD = 4
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
-Arrays = tuple[Any, Any, Any]
 
-
-def arrays(rows: Matrix) -> Arrays:
+def arrays(rows: Matrix) -> tuple[Any, Any, Any]:
     """Give a checked matrix the few types that the loops are compiled for."""
     values = (rows if isinstance(rows, np.ndarray) else rows.data).view()
     values.flags.writeable = False
@@ -34,48 +33,35 @@ def arrays(rows: Matrix) -> Arrays:
 def correct(
     values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
     table: Floats, lag: Floats, now: float, steps: Floats, mistakes: Ints, live: Ints,
-    rate: float, activation: int,
+    rate: float, activation: int, joint: bool,
 ) -> None:  # fmt: skip
-    """Do w ← w + η·(wanted - activation(w·x))·x for each row and live unit.
+    """Do w ← w + η·(wanted - activation(w·x))·x for each row and each unit in `live`.
 
-    A unit wants the rows that bear its number. The dual form gives `steps`, to be filled in;
-    the primal gives `lag` if it averages. `order` may hold several passes end to end, and
-    `mistakes` counts the updates of each pass and unit.
+    A unit wants the rows that bear its number. If `joint`, a mistake instead raises the true unit
+    and lowers the winner. The dual form gives `steps`, to be filled in; the primal gives `lag` if
+    it averages. `order` may hold several passes, and `mistakes` counts updates by pass and unit.
     """
     dual, bias = len(steps) > 0, table.shape[1] - 1
-    fetching = not dual and _distant(values, order)
-    for place in range(len(order)):
-        if fetching:
-            _fetch(values, starts, indices, order, place, labels, shares)
-        i = order[place]
-        for unit in live:
-            product = table[unit, i] if dual else _dot(values, starts, indices, i, table, unit)
-            error = _error(product + table[unit, bias], labels[i] == unit, activation)
-            if error != 0.0:
-                step = rate * shares[i] * error
-                _update(values, starts, indices, i, unit, step, table, lag, now, steps, place)
-                mistakes[place * len(mistakes) // len(order), unit] += 1
-
-
-@compiled(reorder=True, borrows=True)
-def correct_jointly(
-    values: Any, starts: Any, indices: Any, order: Ints, labels: Ints, shares: Floats,
-    table: Floats, lag: Floats, now: float, steps: Floats, mistakes: Ints, live: Ints,
-    rate: float, activation: int,
-) -> None:  # fmt: skip
-    """Do as `correct` with one problem for all classes: raise the true one, lower the winner."""
-    dual, bias = len(steps) > 0, table.shape[1] - 1
-    fetching = not dual and _distant(values, order)
+    # Rows are slow to arrive from memory if they outgrow the caches, and sooner if shuffled.
+    near = min(order.size - 1, _AHEAD)
+    fetching = (not dual) & (values.size > (2**20 if order[near] - order[0] == near else 2**16))
     for place in range(len(order)):
         if fetching:
             _fetch(values, starts, indices, order, place, labels, shares)
         i, own, best, rival = order[place], 0.0, -np.inf, 0
-        for unit in range(len(table)):
-            product = table[unit, i] if dual else _dot(values, starts, indices, i, table, unit)
-            if unit == labels[i]:
-                own = product + table[unit, bias]
-            elif product + table[unit, bias] > best:
-                best, rival = product + table[unit, bias], unit
+        for unit in live:
+            score = table[unit, i] if dual else _dot(values, starts, indices, i, table, unit)
+            score += table[unit, bias]
+            error = 0.0 if joint else _error(score, labels[i] == unit, activation)
+            if joint:
+                if unit == labels[i]:
+                    own = score
+                elif score > best:
+                    best, rival = score, unit
+            elif error != 0.0:
+                step = rate * shares[i] * error
+                _update(values, starts, indices, i, unit, step, table, lag, now, steps, place)
+                mistakes[place * len(mistakes) // len(order), unit] += 1
         if best > own or (best == own and (rival < labels[i] or activation == STRICT_STEP)):
             mistakes[place * len(mistakes) // len(order), rival] += 1
             for unit, step in ((labels[i], rate * shares[i]), (rival, -rate * shares[i])):
@@ -135,15 +121,6 @@ def relax(
             _add(values, starts, indices, i, table, 0, step * sign, step * reach * extra)
 
 
-@compiled(reorder=True, borrows=True)
-def scores(values: Any, starts: Any, indices: Any, table: Floats, out: Floats) -> None:
-    """Fill in each unit's score of each row."""
-    for i in range(out.shape[1]):
-        for unit in range(len(table)):
-            product = _dot(values, starts, indices, i, table, unit)
-            out[unit, i] = product + table[unit, table.shape[1] - 1]
-
-
 @compiled(borrows=True)
 def fingerprints(values: Any, starts: Any, indices: Any, keys: Any) -> None:
     """Add a hash of each row to its key. It is the same for a dense row and a sparse one."""
@@ -158,18 +135,11 @@ def fingerprints(values: Any, starts: Any, indices: Any, keys: Any) -> None:
         keys[i] = key
 
 
-@compiled
-def shuffled(order: Ints, seed: int, passes: int) -> Ints:
-    """Permute for each pass, by Fisher and Yates. Making a NumPy generator would take longer."""
-    result = np.empty(passes * len(order), np.int64)
-    for first in range(0, len(result), len(order)):
-        state = _stir(np.uint64(seed + first))
-        for place in range(len(order)):
-            state += _MIX
-            other = first + int(int(_stir(state) >> np.uint64(11)) * 2.0**-53 * (place + 1))
-            result[first + place] = result[other]
-            result[other] = order[place]
-    return result
+@compiled(borrows=True)
+def shuffle_passes(orders: Ints, seed: int) -> None:
+    """Shuffle each row, seeded by its time, so that the grouping of passes changes nothing."""
+    for number in range(len(orders)):
+        shuffle(orders[number], _stir(np.uint64(seed + number * orders.shape[1])))
 
 
 @compiled(reorder=True, lean=True, inner=True)
@@ -241,17 +211,10 @@ def _add(
 
 
 @compiled(lean=True, inner=True)
-def _distant(values: Any, order: Ints) -> bool:
-    """Say whether rows are slow to arrive: they outgrow the caches, or come shuffled."""
-    near = min(len(order) - 1, _AHEAD)
-    return values.size > (2**20 if order[near] - order[0] == near else 2**16)
-
-
-@compiled(lean=True, inner=True)
 def _fetch(
     values: Any, starts: Any, indices: Any, order: Ints, place: int, labels: Ints, shares: Floats
 ) -> None:
-    """Ask memory for a row that comes soon."""
+    """Prefetch a row that comes soon."""
     i = order[min(place + _AHEAD, len(order) - 1)]
     prefetch(labels, i)
     prefetch(shares, i)

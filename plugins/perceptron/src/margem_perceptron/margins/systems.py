@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from margem import Floats, Ints, Matrix, Problem
-from margem_perceptron import loops
-from margem_perceptron.dual import Dual
-from margem_perceptron.rows import squared_lengths
+from margem import Floats, Ints, Matrix, Problem, pivoted_cholesky
+from margem_perceptron.forms import loops
+from margem_perceptron.forms.dual import DualForm
+from margem_perceptron.forms.rows import squared_lengths
 
 _WORK_PER_CALL = 10**8
 _WORKING_SET = 2048
@@ -35,15 +35,11 @@ class System:
         """The largest squared length of a row."""
 
     def _squares(self) -> Floats:
-        squares = squared_lengths(self.rows)  # First, since SciPy sorts the rows in place for it.
-        self.arrays = loops.arrays(self.rows)
-        return squares
+        return squared_lengths(self.rows)
 
     def products(self, vector: Floats) -> tuple[Floats, float]:
         """Return w·row for each row, and ‖w‖."""
-        products = np.empty((1, len(self.terms)))
-        loops.scores(*self.arrays, np.append(vector[:-1], 0.0)[None], products)
-        return products[0], math.sqrt(np.einsum("i,i", vector[:-1], vector[:-1]))
+        return self.rows @ vector[:-1], math.sqrt(vector[:-1] @ vector[:-1])
 
     def leads(self, vector: Floats) -> tuple[Floats, float]:
         """Return the left side of each inequality in `order`, and ‖w‖. A bias is first centred."""
@@ -57,27 +53,29 @@ class System:
         self, problem: Problem, vector: Floats, margin: float, rate: float, work: float
     ) -> tuple[int, bool]:
         """Run the fixed-margin rule in place. Return its updates, and whether it came to rest."""
-        updates, clean = 0, False
+        updates, clean, reach = 0, False, self.reach * self.biased
         while work > 0 and not clean:
             problem.count_calls(0)
-            allowed = min(work, _WORK_PER_CALL)
-            made, clean = self._run(vector, margin, rate, allowed)
-            updates, work = updates + made, work - allowed
+            rows, order, held, table, square, cost = self._working_set(vector)
+            terms, sweeps = self.terms[held], 2 + int(min(work, _WORK_PER_CALL) / cost)
+            steps = np.zeros(len(terms))
+            made, clean, scale = loops.keep_margin(
+                *rows, order, terms, table[None], steps, square, margin, rate, reach, sweeps
+            )
+            if table is not vector:  # In the dual, the table holds scores.
+                vector[held], vector[-1] = vector[held] + steps, table[-1]
+            vector[:-1] *= scale
+            updates, work = updates + made, work - _WORK_PER_CALL
         return updates, clean
 
-    def _run(self, vector: Floats, margin: float, rate: float, work: float) -> tuple[int, bool]:
-        sweeps = 2 + int(work / (self.arrays[0].size + 30 * len(self.order) + 30))
-        square, steps = np.einsum("i,i", vector[:-1], vector[:-1]), np.zeros(len(self.terms))
-        updates, clean, scale = loops.keep_margin(
-            *self.arrays, False, self.order, self.terms, vector[None], steps,
-            square, margin, rate, self.reach * self.biased, sweeps,
-        )  # fmt: skip
-        vector[:-1] *= scale
-        return updates, clean
+    def _working_set(self, vector: Floats) -> tuple[Any, ...]:
+        """Return the rows to sweep, their order and numbers, the table, ‖w‖² and a sweep's cost."""
+        square, cost = vector[:-1] @ vector[:-1], self.rows.size + 30 * len(self.order) + 30
+        return self.whole(), self.order, slice(None), vector, square, cost
 
     def whole(self) -> tuple[Any, Any, Any, bool] | None:
         """Return all the rows as the loops take them, if they can be held."""
-        return *self.arrays, False
+        return *loops.arrays(self.rows), False
 
     def coordinates(self, numbers: Ints) -> Floats:
         """Return some rows in an orthonormal basis of about their own number."""
@@ -99,7 +97,7 @@ class DualSystem(System):
 
     resolution = 1e-6
 
-    def __init__(self, form: Dual, signs: Floats) -> None:
+    def __init__(self, form: DualForm, signs: Floats) -> None:
         self.form = form
         super().__init__(form.rows, form.order, signs, signs, 1.0, biased=True)
 
@@ -110,25 +108,16 @@ class DualSystem(System):
         products = self.form.scores(np.append(vector[:-1], 0.0)[None])[0]
         return products, math.sqrt(max(products @ vector[:-1], 0.0))
 
-    def _run(self, vector: Floats, margin: float, rate: float, work: float) -> tuple[int, bool]:
+    def _working_set(self, vector: Floats) -> tuple[Any, ...]:
         """Sweep all rows if their Gram matrix is held, else those nearest the boundary."""
         products, length = self.products(vector)
-        if self.form.whole:
-            gram, order, held = self.form.held, self.order, np.arange(len(products))
-        else:
+        rows, order, held = self.whole(), self.order, np.arange(len(products))
+        if rows is None:
             leads = (self.signs * (products + vector[-1]))[self.order]
             held = self.order[leads.argsort(kind="stable")[: min(_WORKING_SET, self.form.capacity)]]
-            gram, order = self.form.gram(held), np.arange(len(held))
-        table, steps = np.append(products[held], vector[-1])[None], np.zeros(len(held))
-        sweeps = 2 + int(work / (len(held) * (30 + len(held) / 32)))
-        updates, clean, scale = loops.keep_margin(
-            *loops.arrays(gram), True, order, self.terms[held], table, steps,
-            length**2, margin, rate, self.reach, sweeps,
-        )  # fmt: skip
-        vector[held] += steps
-        vector[:-1] *= scale
-        vector[-1] = table[0, -1]
-        return updates, clean
+            rows, order = (*loops.arrays(self.form.gram(held)), True), np.arange(len(held))
+        table = np.append(products[held], vector[-1])
+        return rows, order, held, table, length**2, len(held) * (30 + len(held) / 32)
 
     def whole(self) -> tuple[Any, Any, Any, bool] | None:
         return (*loops.arrays(self.form.held), True) if self.form.whole else None
@@ -141,7 +130,5 @@ class DualSystem(System):
 
 
 def _factor(gram: Floats) -> Floats:
-    """Return C with CCᵀ equal to a Gram matrix."""
-    values, vectors = np.linalg.eigh(gram)
-    kept = values > 1e-14 * values[-1]
-    return vectors[:, kept] * np.sqrt(values[kept])
+    """Return L with LLᵀ equal to a Gram matrix."""
+    return pivoted_cholesky(gram.diagonal(), gram.__getitem__, len(gram), 1e-14 * gram.max())[0]

@@ -2,7 +2,7 @@
 
 A round runs the rule at a target margin, on the labelled rows or on the cached rivals, and then
 measures the true margin on all the data. The target comes from three numbers: the best margin
-reached, the least that the rule failed at, and the ceiling that is proved. Until something
+reached, the least that the rule failed at, and the proven upper bound. Until something
 separates the data, the averaged perceptron runs alongside, and it is the result if nothing does.
 
 `partial_fit` searches a batch together with the earlier rows, or rivals, that were tightest.
@@ -14,19 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from margem import CompositionError, Floats, Problem, Report, Samples, setting, sparse, working
-from margem_perceptron import ceiling, outputs, scaling
-from margem_perceptron.base import MOST_PASSES
-from margem_perceptron.dual import Dual
-from margem_perceptron.outputs import Outputs
-from margem_perceptron.perceptron import Rosenblatt
-from margem_perceptron.rows import stacked
-from margem_perceptron.systems import DualSystem, System
+import margem
+from margem import CompositionError, Floats, Problem, Report, Samples, setting, working
+from margem_perceptron.forms import scaling, structured
+from margem_perceptron.forms.dual import DualForm
+from margem_perceptron.forms.structured import StructuredForm
+from margem_perceptron.margins import exact, rivals
+from margem_perceptron.margins.systems import DualSystem, System
+from margem_perceptron.online.base import MOST_PASSES
+from margem_perceptron.online.perceptron import Rosenblatt
 
 _BRIEF_WORK, _LONG_WORK = 5e6, 3e8
 _QUIET_ROUNDS, _ROUNDS_IN_A_BATCH = 10, 30
 _KEPT_ROWS = 256
-_SOLVERS = ceiling.widest, ceiling.relaxed
+_SOLVERS = exact.by_least_squares, exact.by_hildreth
 
 
 class MarginSearch(Rosenblatt):
@@ -46,10 +47,11 @@ class MarginSearch(Rosenblatt):
     trial: Floats = working()
     best: Floats = working()
     bounds: Floats = working()
-    """For each unit, the margin reached, the one failed at, and the ceiling."""
+    """For each unit, the margin reached, the one failed at, and the upper bound."""
     solvable: np.ndarray = working()
     """For each unit, how many of the exact solvers are still worth trying."""
-    cache: Any = working()
+    rivals: Any = working()
+    """On a structured task, the differences of the rivals met so far."""
     quiet: int = working(0)
     """The rounds since any bound moved."""
     alongside: tuple[int, bool] = working((0, False))
@@ -71,7 +73,9 @@ class MarginSearch(Rosenblatt):
 
     def conclude(self, report: Report, reached: float, proved: bool) -> None:
         """End a search that separated the data. If `proved`, no margin is larger."""
-        raise NotImplementedError
+        report.converged = proved
+        if not proved:
+            report.reason = "found no larger margin, but did not prove that there is none"
 
     def given(self) -> Set[str]:
         return self.gives - ({"dual"} if self.joint() else set())
@@ -80,7 +84,10 @@ class MarginSearch(Rosenblatt):
         new = problem.samples
         if self.earlier is None:
             return new
-        rows, labels = stacked(new.rows, self.earlier[0]), np.append(new.labels, self.earlier[1])
+        rows, labels = (
+            margem.stack_rows([new.rows, self.earlier[0]]),
+            np.append(new.labels, self.earlier[1]),
+        )
         weights = np.append(new.weights, np.ones(len(self.earlier[1])))
         return Samples(rows, labels, new.n_classes, weights)
 
@@ -96,27 +103,24 @@ class MarginSearch(Rosenblatt):
         reached, _, most = np.array([0, 0, np.inf]) if self.bounds is None else self.bounds.T
         if reached.min() > 0:  # The perceptron too goes on from the best weights.
             self.state = None
-        self._prepare(problem, most)  # More examples can only lower the ceiling.
+        self._prepare(problem, most)  # More examples can only lower the bound.
         self.streaming, self.quiet, self.alongside = True, 0, (0, False)
 
     def _prepare(self, problem: Problem, most: Floats | float) -> None:
         super().proceed(problem)
-        form = self.form(problem)
+        form = problem.workspace["form"]
         first = form.raw(self.state[0])
-        if isinstance(form, Outputs):
-            from margem_perceptron import rivals
-
-            first = rivals.vector_of(problem, first)[None]
-            self.cache = self.cache or tuple(sparse.stack([]))
+        if isinstance(form, StructuredForm):
+            first = _vector(problem, first)[None]
         else:
-            self.held(problem)["systems"] = self._systems(problem, form)
+            problem.workspace["systems"] = self._systems(problem, form)
         self.trial, self.best = first.copy(), first.copy()
         self.bounds = np.tile([-np.inf, np.inf, np.inf], (len(first), 1))
         self.bounds[:, 2] = most
         self.solvable = np.full(len(first), len(_SOLVERS) if self.exact else 0)
 
     def _systems(self, problem: Problem, form: Any) -> list[System]:
-        if not isinstance(form, Dual):
+        if not isinstance(form, DualForm):
             return [System(form.rows, form.order, y, y, 1.0, biased=True) for y in form.signs]
         if not form.kernel.definite():
             values = np.linalg.eigvalsh(form.gram(scaling.sample(form.order)))
@@ -140,7 +144,8 @@ class MarginSearch(Rosenblatt):
                 if report.converged or report.reason:
                     break
             if report.converged:
-                report.converged, report.reason = False, "solved for this batch and what was kept"
+                report.converged, report.completed = False, True
+                report.reason = "solved for this batch and what was kept"
 
     def _search(self, problem: Problem, report: Report) -> None:
         before, report.updates = self.bounds.clip(0), report.updates or 0
@@ -159,11 +164,7 @@ class MarginSearch(Rosenblatt):
             report.details["margin_ceiling"] = _finite(most.min())
         if not report.separated:
             if self.alongside[1] and (stalled or most.min() == 0):
-                proof = (
-                    "it has no margin above rounding error"
-                    if most.min() == 0
-                    else "found no margin"
-                )
+                proof = "found no margin" if most.min() else "it has no margin above rounding error"
                 report.reason = f"the data was not separated: {proof}"
         elif stalled or self.satisfied(*self.bounds.T).all():
             report.mistakes = 0
@@ -172,13 +173,10 @@ class MarginSearch(Rosenblatt):
     def _round(self, problem: Problem, unit: int) -> int:
         system, trial = self._system(problem, unit), self.trial[unit]
         if system.biased and len(sides := np.unique(system.signs[system.order])) == 1:
-            self.best[unit], self.bounds[unit, 0] = (
-                np.eye(1, len(trial), len(trial) - 1) * sides,
-                np.inf,
-            )
+            self.best[unit, :-1], self.best[unit, -1], self.bounds[unit, 0] = 0, sides[0], np.inf
             return 0
         if not system.shares.any():  # No rival is known yet.
-            self._offer(problem, unit, trial)
+            self._try(problem, unit, trial)
             return 0
         reached, _, most = self.bounds[unit]
         target = self.target(*self.bounds[unit])
@@ -188,7 +186,7 @@ class MarginSearch(Rosenblatt):
             trial[:], self.bounds[unit, 1:] = found[0], min(most, found[1])
         elif not clean and reached > 0 and work == _LONG_WORK:
             self.bounds[unit, 1] = target
-        self._offer(problem, unit, trial)
+        self._try(problem, unit, trial)
         return updates
 
     def _solve(self, problem: Problem, unit: int, system: System) -> tuple[Floats, float] | None:
@@ -197,38 +195,32 @@ class MarginSearch(Rosenblatt):
             solver = _SOLVERS[-self.solvable[unit]]
             with problem.threads:
                 found = solver(problem, system, self.trial[unit], self.tol / 2)
+            # Labelled rows never change, so neither would the answer.
+            self.solvable[unit] -= not found or system.biased
             if found:
-                if self.cache is None:  # The rows never change, so neither would the answer.
-                    self.solvable[unit] -= 1
                 return found
-            self.solvable[unit] -= 1
         return None
 
     def _system(self, problem: Problem, unit: int) -> System:
-        if self.cache is None:
-            return self.held(problem)["systems"][unit]
-        from margem_perceptron import rivals
+        if self.on_rows(problem):
+            return problem.workspace["systems"][unit]
+        return rivals.system(problem, self.rivals)
 
-        return rivals.system(problem, sparse.Rows(*self.cache))
-
-    def _offer(self, problem: Problem, unit: int, vector: Floats) -> None:
+    def _try(self, problem: Problem, unit: int, vector: Floats) -> None:
         """Measure a vector's margin on all the data, and keep it if it is the best."""
-        if self.cache is None:
+        if self.on_rows(problem):
             leads, length = self._system(problem, unit).leads(vector)
         else:
-            from margem_perceptron import rivals
-
             weights = problem.feasible(vector[:-1])
-            vector[:] = rivals.vector_of(problem, weights)
-            new = outputs.nearest(problem, weights, self.form(problem).order).differences
-            self.cache = tuple(rivals.merged(problem, sparse.Rows(*self.cache), new, weights))
-            leads = outputs.leads(sparse.Rows(*self.cache), weights)
+            vector[:] = _vector(problem, weights)
+            new = structured.nearest(problem, weights, problem.workspace["form"].order).differences
+            self.rivals, leads = rivals.add(problem, self.rivals, new, weights)
             length = float(np.linalg.norm(vector[:-1]))
         lead = leads.min(initial=math.inf)
         margin = lead / length if length else math.inf if lead > 0 else 0.0
         if margin > self.bounds[unit, 0]:
             self.best[unit], self.bounds[unit, 0] = vector, margin
-            if self.cache is None and margin > 0:  # As in an SVM, the nearest rows score ±1.
+            if self.on_rows(problem) and margin > 0:  # As in an SVM, the nearest rows score ±1.
                 self.best[unit] /= lead
             if self.bounds[unit, 2] == 0 < margin:  # It was too thin for the exact step to see.
                 self.bounds[unit, 2], self.solvable[unit] = np.inf, 0
@@ -238,21 +230,21 @@ class MarginSearch(Rosenblatt):
     def _run_alongside(self, problem: Problem, report: Report) -> None:
         """Make a few passes of the perceptron. If it separates the data, go on from there."""
         own = Report(passes=self.alongside[0], updates=report.updates)
-        for _ in range(5 if self.cache is None else 1):
+        for _ in range(5 if self.on_rows(problem) else 1):
             self.make_passes(problem, own, 1, may_stall=True)
             own.passes += 1
             self.alongside = own.passes, own.converged or bool(own.reason)
             if self.alongside[1]:
                 break
-        report.updates, report.mistakes = own.updates, own.mistakes
+        report.updates, report.mistakes, self.stalled = own.updates, own.mistakes, ""
         for unit in np.flatnonzero(self.bounds[:, 0] <= 0).tolist() if own.converged else ():
             found = self.result(problem)
-            self.trial[unit] = found[unit] if self.cache is None else np.append(found, 1.0)
-            self._offer(problem, unit, self.trial[unit])
+            self.trial[unit] = found[unit] if self.on_rows(problem) else np.append(found, 1.0)
+            self._try(problem, unit, self.trial[unit])
 
     def finish(self, problem: Problem, report: Report) -> None:
         hopeless = self.bounds[:, 2].min() == 0
-        plain = self.cache is not None or hopeless or problem.cut_short
+        plain = not self.on_rows(problem) or hopeless or problem.cut_short
         self.resumable = hopeless or not problem.cut_short
         self.earlier = None if plain else self._tightest(problem)
         if self.bounds[:, 0].min() <= 0:
@@ -260,18 +252,23 @@ class MarginSearch(Rosenblatt):
             super().finish(problem, report)
             report.separated = report.separated and not (hopeless and self.streaming)
             return
-        weights = self.best.copy() if self.cache is None else self.best[0, :-1].copy()
-        self.keep(self.form(problem), weights)
+        weights = self.best.copy() if self.on_rows(problem) else self.best[0, :-1].copy()
+        self.store(problem.workspace["form"], weights)
 
     def _tightest(self, problem: Problem) -> tuple[Any, Any]:
         """Return the rows nearest to any unit's boundary, with their labels."""
-        form, found = self.form(problem), []
-        for system, best in zip(self.held(problem)["systems"], self.best, strict=True):
+        form, found = problem.workspace["form"], []
+        for system, best in zip(problem.workspace["systems"], self.best, strict=True):
             leads = (system.signs * system.products(best)[0])[system.order]
             count = max(_KEPT_ROWS, int(np.count_nonzero(best)) if problem.kernel else 0)
-            found.append(system.order[ceiling.tightest(system, leads, count)])
+            found.append(system.order[exact.tightest(system, leads, count)])
         numbers = np.unique(np.concatenate(found))
         return form.rows[numbers], form.labels[numbers] + (form.classes - form.units)
+
+
+def _vector(problem: Problem, weights: Floats) -> Floats:
+    """Return a structured task's weights as a `System` takes them."""
+    return np.append(weights * ~problem.constraints.pinned if problem.constraints else weights, 1.0)
 
 
 def _finite(margin: float) -> float | None:

@@ -1,4 +1,4 @@
-"""The exact largest margin of the few rows that bind, which no margin can exceed.
+"""The exact largest margin of the few rows that bind, an upper bound on that of all rows.
 
 The thesis takes a margin to be out of reach when the rule has not rested after some number of
 sweeps. That is slow near the optimum, and wrong on ill-scaled data. So when the rule does not
@@ -12,9 +12,9 @@ import math
 
 import numpy as np
 
-from margem import Floats, Ints, Problem
-from margem_perceptron import loops
-from margem_perceptron.systems import System
+from margem import Floats, Ints, Problem, shuffle
+from margem_perceptron.forms import loops
+from margem_perceptron.margins.systems import System
 
 _MOST_ROWS = 800
 _MOST_WORK = 3e9
@@ -23,7 +23,7 @@ _FREE = 1e4
 """s counts in the norm this many times less than w, which is as good as not at all."""
 
 
-def widest(
+def by_least_squares(
     problem: Problem, system: System, vector: Floats, tol: float
 ) -> tuple[Floats, float] | None:
     """Return the system's best vector and margin, which is 0 if it has none.
@@ -52,23 +52,22 @@ def widest(
     return solution, margin
 
 
-def relaxed(
+def by_hildreth(
     problem: Problem, system: System, vector: Floats, tol: float
 ) -> tuple[Floats, float] | None:
-    """Do as `widest`, to `tol` if it can, where many rows bind.
+    """Do the same, to `tol` if it can, where many rows bind. None says that it found no margin.
 
-    None says that it found no margin.
-    Multipliers α that balance the classes prove the ceiling ‖Σ α·sign·row‖ / Σ α·share.
+    Multipliers α that balance the classes prove the upper bound ‖Σ α·sign·row‖ / Σ α·share.
     """
     if (rows := system.whole()) is None or (system.extras.any() and not system.biased):
         return None
     table, multipliers = np.zeros((1, len(vector))), np.zeros(len(system.terms))
-    reach, signs = system.reach / 10, system.signs
+    reach, signs, order = system.reach / 10, system.signs, system.order.copy()
     work = rows[0].size / (5 if rows[3] else 1)  # In the dual, only a row that moves costs.
     for turn in range(min(1000, 1 + int(_MOST_WORK / (10 * work + 100)))):
         for sweep in range(10):
             problem.count_calls(0)
-            order = loops.shuffled(system.order, (10 * turn + sweep) * len(system.order), 1)
+            shuffle(order, 10 * turn + sweep)
             loops.relax(*rows, order, system.terms, table, multipliers, reach)
         table[0, -1] += reach * (multipliers @ system.extras)  # The bias is free: let it move on.
         balanced = multipliers.copy()

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from margem import Floats, Problem, Report, setting, working
-from margem_perceptron.form import State
-from margem_perceptron.outputs import Outputs
-from margem_perceptron.perceptron import Rosenblatt
+from margem import CompositionError, Floats, Problem, Report, setting, working
+from margem_perceptron.forms.form import State
+from margem_perceptron.forms.structured import StructuredForm
+from margem_perceptron.online.perceptron import Rosenblatt
 
-_MOST_DRAWS_PER_HIT = 1000
+_HITS, _MOST_DRAWS_PER_HIT = 50, 1000
 
 
 class ZeroMargin(Rosenblatt):
@@ -22,20 +22,22 @@ class ZeroMargin(Rosenblatt):
 
     needs = set()
 
-    hits: int = setting(50, "With a random oracle, stop after this many hits.", low=1)
+    hits: int = setting(_HITS, "With a random oracle, stop after this many hits.", low=1)
 
     drawn: Any = working()
     """The count, sum, least and greatest of the weights at all draws."""
     hit: Any = working()
     """The same at the hits."""
 
-    def through_oracle(self, problem: Problem) -> Outputs:
-        return Outputs(problem, self.shuffle, strict=False)
+    def through_oracle(self, problem: Problem) -> StructuredForm:
+        return StructuredForm(problem, self.shuffle, strict=False)
 
     def proceed(self, problem: Problem) -> None:
+        if self.hits != _HITS and "random" not in problem.capabilities:
+            raise CompositionError("hits is for an oracle that draws at random; leave it out")
         super().proceed(problem)
         if "random" in problem.capabilities and self.drawn is None:
-            self.drawn, self.hit = _empty(problem.size), _empty(problem.size)
+            self.drawn = self.hit = 0, 0.0, np.inf, -np.inf
 
     def on_rows(self, problem: Problem) -> bool:
         return "random" not in problem.capabilities and super().on_rows(problem)
@@ -43,19 +45,23 @@ class ZeroMargin(Rosenblatt):
     def step(self, problem: Problem, report: Report) -> None:
         if "random" not in problem.capabilities:
             return super().step(problem, report)
-        form, state = self.form(problem), State(*self.state)
+        form, state = problem.workspace["form"], State(*self.state)
         random, rate = problem.random(self.drawn[0]), self.step_size(problem)
         report.mistakes = 0
         for number in (random.permutation(form.order) if self.shuffle else form.order).tolist():
-            rival = problem.draw(number, state.current, random)
+            problem.count_calls(1)
+            example = problem.examples[number]
+            scores = problem.features.scores(example.encoded, state.current)
+            output = problem.decoder.sample(example.input, scores, random)
             self.drawn = _counted(self.drawn, state.current)
-            if rival is None:
+            missed = not problem.task.same(output, example.output)
+            if missed and len((difference := problem.difference(example, output))[0]):
+                form.correct(state, *difference, rate * problem.example_weights[number], 0.0)
+                report.mistakes += 1
+            else:
                 self.hit = _counted(self.hit, state.current)
                 if self.hit[0] == self.hits:
                     break
-            else:
-                form.correct(state, *rival.difference, rate * problem.example_weights[number], 0.0)
-                report.mistakes += 1
         report.updates = (report.updates or 0) + report.mistakes
         draws, hits = self.drawn[0], self.hit[0]
         report.converged = hits >= self.hits
@@ -69,7 +75,7 @@ class ZeroMargin(Rosenblatt):
             return super().finish(problem, report)
         draws, hits = self.drawn[0], self.hit[0]
         count, total = (self.hit if hits else self.drawn)[:2]
-        self.keep(self.form(problem), total / count if count else self.state[0].copy())
+        self.store(problem.workspace["form"], total / count if count else self.state[0].copy())
         report.details |= {
             "draws": draws,
             "hits": hits,
@@ -79,19 +85,12 @@ class ZeroMargin(Rosenblatt):
         }
 
 
-_Tally = tuple[int, Floats, Floats, Floats]
-
-
-def _empty(size: int) -> _Tally:
-    return 0, np.zeros(size), np.full(size, np.inf), np.full(size, -np.inf)
-
-
-def _counted(tally: _Tally, weights: Floats) -> _Tally:
+def _counted(tally: Any, weights: Floats) -> tuple[int, Floats, Floats, Floats]:
     count, total, low, high = tally
     return count + 1, total + weights, np.minimum(low, weights), np.maximum(high, weights)
 
 
-def _summary(tally: _Tally) -> dict[str, list[float]] | None:
+def _summary(tally: Any) -> dict[str, list[float]] | None:
     count, total, low, high = tally
     if not count:
         return None

@@ -1,0 +1,1 @@
+"""The margin constraints as a system of inequalities, and its exact solution."""

@@ -1,0 +1,1 @@
+"""The learners that correct their weights one example at a time."""
