@@ -13,6 +13,7 @@ import numpy as np
 
 from margem import InputError
 from margem_markov.graphs.history import History
+from margem_markov.graphs.pairs import Groups
 from margem_markov.simulation.chain import stationary_density
 
 
@@ -118,14 +119,14 @@ def estimate(
         raise InputError(
             "one snapshot cannot tell p from q; give two or more, or use a shorter window"
         )
-    marks = history.stays(), history.steps < len(history) - 1, history.steps > 0
+    marks = history.survivals(), history.steps < len(history) - 1, history.steps > 0
     trials = history.pairs.count() * (len(history) - 1)
     stays, before, after = (int(np.count_nonzero(mark)) for mark in marks)
     overall = counted(stays, before, after, trials, confidence)
-    groups = history.groups if groups is None else groups
-    return attrs.evolve(
-        overall, groups=_by_group(history, marks, groups, confidence) if groups else {}
-    )
+    if not (groups := history.groups if groups is None else groups):
+        return overall
+    by_group = _by_group(history, marks, Groups.of(history.pairs, groups), confidence)
+    return attrs.evolve(overall, groups=by_group)
 
 
 def counted(stays: int, before: int, after: int, trials: int, confidence: float = 0.95) -> Estimate:
@@ -137,26 +138,18 @@ def counted(stays: int, before: int, after: int, trials: int, confidence: float 
 
 
 def _by_group(
-    history: History, marks: Iterable[np.ndarray], groups: Mapping[Any, Any], confidence: float
+    history: History, marks: Iterable[np.ndarray], groups: Groups, confidence: float
 ) -> dict[tuple[Any, Any], Estimate]:
-    pairs = history.pairs
-    if missing := [node for node in pairs.nodes if node not in groups]:
-        raise InputError(f"node {missing[0]!r} has no group; give every node one")
-    names = sorted({groups[node] for node in pairs.nodes}, key=str)
-    if len(names) > 1000:
-        raise InputError(f"{len(names)} groups are too many to compare; use at most 1,000")
-    number = {name: at for at, name in enumerate(names)}
-    member = np.array([number[groups[node]] for node in pairs.nodes])
-    kinds = attrs.evolve(pairs, nodes=names, self_loops=True)
-    kind = kinds.codes(*(member[end] for end in np.divmod(history.codes, len(member))))
-    counts = np.array([np.bincount(kind[mark], minlength=len(names) ** 2) for mark in marks])
-    sizes, found = np.bincount(member).tolist(), {}
-    for a, b in np.ndindex(len(names), len(names)):
-        possible = pairs.count(sizes[a]) if a == b else sizes[a] * sizes[b]
-        if possible and (pairs.directed or a <= b):
-            stays, before, after = counts[:, a * len(names) + b]
-            trials = possible * (len(history) - 1)
-            found[names[a], names[b]] = counted(stays, before, after, trials, confidence)
+    cells, possible = (
+        groups.cells(history.pairs, history.codes),
+        groups.possible_edges(history.pairs),
+    )
+    counts = np.array([np.bincount(cells[mark], minlength=possible.size) for mark in marks])
+    found = {}
+    for a, b in np.argwhere(possible).tolist():
+        stays, before, after = counts[:, a * len(groups) + b]
+        trials = int(possible[a, b]) * (len(history) - 1)
+        found[groups.names[a], groups.names[b]] = counted(stays, before, after, trials, confidence)
     return found
 
 

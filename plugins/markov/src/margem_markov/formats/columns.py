@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import attrs
 import polars as pl
 
-from margem import InputError, files, tables
+from margem import InputError, dates, files, tables
 from margem.tables import Table
-from margem_markov.formats import times
+from margem_markov.formats import frames, lengths, times
 
 _SOURCE = ("source", "from", "u", "i", "src", "sender", "origin", "caller", "ego", "fromnodeid")
 _TARGET = (
@@ -23,15 +24,19 @@ _END = ("end", "endtime", "until", "stop", "terminus")
 _UNIX_TIME = 1e8
 
 
-def read(path: files.PathLike, width: int) -> Table:
-    """Read a table of at least so many columns, with or without a header."""
-    if files.suffix(path) == ".mtx":
-        raise InputError(f"{path} is a matrix; load it with scipy.io.mmread, or save its edges")
-    table = tables.read_table(path, header=False)
+def read(source: Any, width: int) -> Table:
+    """Read a data frame, or a file with or without a header, of at least so many columns."""
+    if is_frame := frames.is_frame(source):
+        table = frames.as_table(source)
+    elif files.suffix(source) == ".mtx":
+        raise InputError(f"{source} is a matrix; load it with scipy.io.mmread, or save its edges")
+    else:
+        table = tables.read_table(source, header=False)
+    path = table.path
     if len(table.names) < width:
         wanted = "two nodes" + " and a time" * (width > 2)
         raise InputError(f"{path} has {len(table.names)} columns; each row needs {wanted}")
-    table = _with_clocks_joined(headed(table) if _has_header(table) else table)
+    table = _with_clocks_joined(headed(table) if not is_frame and _has_header(table) else table)
     if len(table.names) < width:
         raise InputError(f"{path} needs two columns of nodes beside its times")
     return table
@@ -70,15 +75,15 @@ def time(table: Table) -> str:
     timed = named_times(table)
     if not timed:
         timed = [name for name in (names[0], *names[2:4]) if times.is_time(top[name])]
-        timed = [name for name in timed if times.is_date(top[name])] or timed
+        timed = [name for name in timed if dates.is_date(top[name])] or timed
         if len(timed) > 1:
             timed = [name for name in timed if (table.frame[name] != top[name]).any()]
-        large = [name for name in names if (times.number(top[name] or "") or 0) >= _UNIX_TIME]
+        large = [name for name in names if (lengths.number(top[name] or "") or 0) >= _UNIX_TIME]
         if len(large) == 1 and large[0] in timed:
             return large[0]
         if timed == [names[0], names[2]]:
             timed = _unlike_nodes(table, timed)
-        elif len(timed) == 1 and not times.is_date(top[timed[0]]):
+        elif len(timed) == 1 and not dates.is_date(top[timed[0]]):
             # The true times may be unreadable, which leaves only numbered nodes.
             rival = names[2] if timed[0] == names[0] else names[0]
             if _shared(table, timed[0], names[1]) > _shared(table, rival, names[1]):
@@ -133,7 +138,7 @@ def _with_clocks_joined(table: Table) -> Table:
     frame, top = table.frame, table.frame.row(0, named=True)
     for left, right in reversed(list(pairwise(table.names))):
         before, cell = top[left] or "", top[right] or ""
-        clock = re.match(r"\d\d?:\d\d", cell) and ":" not in before and times.is_date(before)
+        clock = re.match(r"\d\d?:\d\d", cell) and ":" not in before and dates.is_date(before)
         if clock or (re.fullmatch(r"[AaPp][Mm]|[-+]\d\d:?00", cell) and ":" in before):
             frame = frame.with_columns(pl.col(left) + " " + pl.col(right)).drop(right)
     return attrs.evolve(table, frame=frame)

@@ -1,29 +1,19 @@
-"""Read times as numbers or dates, and cut them into windows."""
+"""Read a log's times, as numbers or dates, and cut them into windows."""
 
+import datetime
 import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from margem import Floats, InputError
+from margem import Floats, InputError, dates
 from margem.tables import Table
+from margem_markov.formats import lengths
+from margem_markov.formats.lengths import DAY, LATEST_SECONDS
 
-_DAY = 86400
-_SECONDS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
-_SECONDS |= {"d": _DAY, "day": _DAY, "w": 7 * _DAY, "week": 7 * _DAY}
-_MONTHS = {"mo": 1, "month": 1, "y": 12, "year": 12}
-_LATEST_SECONDS = 1e11
-_DAYS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d-%b-%Y"),
-    *("%d %B %Y", "%B %d, %Y", "%B %d %Y", "%Y-%m"),
-)
-_CLOCKS = (
-    *("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"),
-    *(" %H:%M:%S%.f%#z", " %H:%M%#z", " %H:%M:%S%.f UTC"),
-)
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_EXACT_AS_FLOAT = 2**50
 
 
 class Windows(NamedTuple):
@@ -32,159 +22,203 @@ class Windows(NamedTuple):
     first: Floats
     last: Floats
     final: float
-    width: float
-    unit: str
+    timing: dict[str, Any]
+    """The fields of a `History` that say when its steps are."""
+
+
+class _Times(NamedTuple):
+    """A log's times on one scale. `start` and `end` are single times, in arrays of one."""
+
+    begins: np.ndarray
+    stops: np.ndarray
+    """Empty if the contacts have no end."""
+    start: np.ndarray
+    end: np.ndarray
+    """Empty, like `start`, if it was not given."""
+
+    def origin(self) -> Any:
+        return self.start[0] if len(self.start) else self.begins.min()
+
+    def divisor(self) -> float:
+        """Return the longest window that puts every time at the start of one."""
+        divisor, origin = 0, self.origin()
+        for moments in self.begins, self.stops:
+            for first in range(0, len(moments), 2**16):
+                offsets = moments[first : first + 2**16] - origin
+                if not ((np.rint(offsets) == offsets).all() and abs(offsets).max() < 2**62):
+                    raise InputError(
+                        "the times have fractions, so the step is unknown; give a window"
+                    )
+                if divisor != 1:
+                    divisor = np.gcd.reduce(offsets.astype(np.int64), initial=divisor)
+        return float(divisor)
 
 
 def windows(
-    table: Table, clock: str, until: str | None, window: Any, start: Any, end: Any, spelling: Any
+    table: Table, clock: str, until: str | None, window: Any, start: Any, end: Any, format: Any
 ) -> Windows:
-    """Cut a log's times into windows, from `start` or its first time to `end` or its last."""
-    spelling = spelling or _digits_format(table.text(clock))
-    dated = bool(spelling) or is_date(table.text(clock)[0])
-    begins = _read(table, clock, spelling)
-    stops = _read(table, until, spelling) if until else begins[:0]
-    if until and (stops < begins).any():
-        table.refuse(int((stops < begins).argmax()), "the contact ends before it starts")
-    origin = begins.min() if start is None else _moment(start, "the start", dated)
-    close = origin if end is None else _moment(end, "the end", dated)
-    if window is None:
-        width = _divisor(np.append(begins, stops) if until else begins, origin)
-        unit = "months" if dated and _is_monthly(begins, width) else ""
-    else:
-        width, unit = _length(window)
-    if unit and max(-begins.min(), begins.max()) > _LATEST_SECONDS:
+    """Cut the times in the column `clock`, and any ends in the column `until`, into windows."""
+    format = format or _digits_format(table.text(clock))
+    width, unit = (0.0, "") if window is None else lengths.parse(window, "window")
+    if format or dates.is_date(table.text(clock)[0]):
+        columns = [dates.read(table, name, format) for name in (clock, until) if name]
+        return _dated_windows(table, columns, start, end, width, unit)
+    begins = _numbers(table, clock)
+    stops = _numbers(table, until) if until else begins[:0]
+    _check_order(table, begins, stops)
+    times = _Times(begins, stops, _number(start, "start"), _number(end, "end"))
+    if unit and max(-begins.min(), begins.max()) > LATEST_SECONDS:
         raise InputError(
             f"{table.path}: the times are too large to be seconds; "
             "give the window as a plain number, in their own unit"
         )
+    width = width or times.divisor() or 1.0
+    timing = {"window": width, "unit": unit, "start": float(times.origin())}
     if unit == "months":
-        begins, stops, close = _in_months(begins), _in_months(stops), _in_months(close)
-        origin = np.floor(_in_months(origin))
-        width = width if window else _divisor(np.floor(np.append(begins, stops)), origin)
-    first = _floor(np.subtract(begins, origin, out=begins), width)
-    last = np.maximum(first, -_floor(origin - stops, width) - 1) if until else first
-    final = last.max() if end is None else _floor(np.array([close - origin]), width)[0]
-    if final < 0:
-        raise InputError(f"{table.path}: the end comes before the start; change one")
-    return Windows(first, last, final, width, unit or "seconds" * dated)
-
-
-def number(text: str) -> float | None:
-    plain = re.fullmatch(r"[-+]?\d*[.,]?\d+(e[-+]?\d\d?)?", text.lower())
-    return float(text.replace(",", ".")) if plain else None
+        times = _in_months(_Times(*(part * dates.SECOND for part in times)))
+    return Windows(*_cut(table, times, width), timing)
 
 
 def is_time(cell: str | None) -> bool:
     """Say whether a cell is a number or a date."""
-    return cell is not None and (number(cell) is not None or bool(_formats(cell)))
+    return cell is not None and (lengths.number(cell) is not None or dates.is_date(cell))
 
 
-def is_date(cell: str | None) -> bool:
-    return cell is not None and number(cell) is None and is_time(cell)
+def _dated_windows(
+    table: Table, columns: list[dates.Dates], start: Any, end: Any, width: float, unit: str
+) -> Windows:
+    """Cut days and months by the local calendar, and shorter windows by the time elapsed."""
+    begins = columns[0]
+    nothing = dates.Dates(begins.local[:0], None, begins.missing[:0])
+    parts = [begins, *(columns[1:] or [nothing])]
+    parts += [
+        nothing if value is None else _in_zone(_date(value, what), begins)
+        for value, what in ((start, "start"), (end, "end"))
+    ]
+    local, elapsed = _Times(*(p.local for p in parts)), _Times(*(p.elapsed for p in parts))
+    _check_order(table, elapsed.begins, elapsed.stops)
+    if not width:
+        width = local.divisor() / dates.SECOND
+        if _is_monthly(local.begins, width):
+            months = _Times(*(np.floor(part) for part in _in_months(local)))
+            width, unit = months.divisor(), "months"
+        elif width % DAY or not width:
+            width = elapsed.divisor() / dates.SECOND or 1.0
+            if width % 1:
+                raise InputError("the times have fractions, so the step is unknown; give a window")
+    origin = int(local.start[0] if len(local.start) else local.begins[elapsed.begins.argmin()])
+    timing: dict[str, Any] = {"window": width, "unit": unit or "seconds"}
+    timing["start"] = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=origin)
+    if unit == "months":
+        return Windows(*_cut(table, _in_months(local), width), timing)
+    if width % DAY == 0:
+        return Windows(*_cut(table, local, width * dates.SECOND), timing)
+    first, last, final = _cut(table, elapsed, width * dates.SECOND)
+    if begins.offsets is not None:
+        gained = (begins.offsets - (origin - elapsed.origin())) / (width * dates.SECOND)
+        timing["clock_changes"] = _clock_changes(first, np.rint(gained), final * width)
+    return Windows(first, last, final, timing)
 
 
-def _read(table: Table, name: str, spelling: str | None) -> Floats:
-    """Return a column of numbers as it is, and one of dates as seconds since 1970."""
-    column = table.text(name)
-    if not (spelling or is_date(column[0])):
-        return table.numbers(name)
-    readings = [_dates(column, form) for form in ([spelling] if spelling else _formats(column[0]))]
-    whole = [reading for reading in readings if not reading.has_nulls()]
-    if not whole:
-        row = min(readings, key=pl.Series.null_count).is_null().arg_true()[0]
-        table.refuse(row, f"{column[row]!r} is not a date like the others; spell them all alike")
-    if (differ := (whole[0] != whole[-1]).arg_true()).len():
-        table.refuse(
-            differ[0],
-            f"{column[differ[0]]!r} may have the day or the month first; give the time format, "
-            "such as %d/%m/%Y, or save dates as YYYY-MM-DD",
-        )
-    return whole[0].to_numpy() / 1e6
+def _cut(table: Table, times: _Times, width: float) -> tuple[Floats, Floats, float]:
+    origin, slack = times.origin(), 0.0
+    if times.begins.dtype == float:
+        # A decimal time is held a little off, and more so the larger it is: 0.3 / 0.1 is under 3.
+        slack = 1e-9 + 2 * np.spacing(max(-times.begins.min(), times.begins.max())) / width
+
+    def floor(offsets: np.ndarray) -> Floats:
+        windows = offsets / width
+        windows += slack
+        return np.floor(windows, out=windows)
+
+    first = last = floor(times.begins - origin)
+    if len(times.stops):
+        last = np.maximum(first, -floor(origin - times.stops) - 1)
+    final = floor(times.end - origin)[0] if len(times.end) else last.max()
+    if final < 0:
+        raise InputError(f"{table.path}: the end comes before the start; change one")
+    return first, last, final
 
 
-def _moment(value: float | str, what: str, dated: bool) -> float:
-    """Read one time that a user typed."""
+def _check_order(table: Table, begins: np.ndarray, stops: np.ndarray) -> None:
+    if len(stops) and (stops < begins).any():
+        table.refuse(int((stops < begins).argmax()), "the contact ends before it starts")
+
+
+def _numbers(table: Table, name: str) -> np.ndarray:
+    """Read floats, or integers where floats would round them, as they would nanoseconds."""
+    values = table.numbers(name)
+    if values.max() < _EXACT_AS_FLOAT:
+        return values
+    whole = table.text(name).cast(pl.Int64, strict=False)
+    return values if whole.has_nulls() else whole.to_numpy()
+
+
+def _number(value: Any, what: str) -> np.ndarray:
+    """Read the start or end of a log of numbers. A date stands for its Unix time."""
+    if value is None:
+        return np.empty(0)
     text = str(value)
-    digits = _digits_format(pl.Series([text])) if dated else None
-    if not dated and (found := number(text)) is not None:
-        return found
-    readings = {_dates(pl.Series([text]), f)[0] for f in ([digits] if digits else _formats(text))}
-    if len(readings) != 1:
-        kind = "a date" if dated else "a number, or a date"
-        raise InputError(f"{what} is {text!r}; give {kind} such as 2024-03-01 08:00")
-    return readings.pop() / 1e6
+    if (found := lengths.number(text)) is not None:
+        return np.array([int(text) if re.fullmatch(r"\d{1,18}|1\d{18}", text) else found])
+    return _date(text, what, "a number, or a date").elapsed / dates.SECOND
 
 
-def _length(window: float | str) -> tuple[float, str]:
-    """Read a window such as 20, "5min" or "1mo": in the log's units, seconds or months."""
-    typed = re.fullmatch(r"(.*?)\s*([a-z]*)", str(window).strip().lower(), re.DOTALL)
-    assert typed is not None
-    count, word = number(typed[1]), typed[2].removesuffix("s") or typed[2]
-    for unit, sizes in ("", {"": 1}), ("seconds", _SECONDS), ("months", _MONTHS):
-        if count and count > 0 and word in sizes:
-            return count * sizes[word], unit
-    raise InputError(
-        f"the window is {window!r}; give a positive length such as 20, 5min, 1h, 1d, 1w or 1mo"
-    )
+def _date(value: Any, what: str, kind: str = "a date") -> dates.Dates:
+    cells = pl.Series([str(value)])
+    try:
+        return dates.parse(cells, _digits_format(cells))
+    except dates.DateError:
+        raise InputError(
+            f"the {what} is {cells[0]!r}; give {kind} such as 2024-03-01 08:00"
+        ) from None
 
 
-def _divisor(moments: Floats, origin: float) -> float:
-    """Return the longest window that puts every time at the start of one."""
-    divisor = 0
-    for first in range(0, len(moments), 2**16):
-        offsets = moments[first : first + 2**16] - origin
-        if not (np.array_equal(np.rint(offsets), offsets) and abs(offsets).max() < 2**62):
-            raise InputError("the times have fractions, so the step is unknown; give a window")
-        if divisor != 1:
-            divisor = np.gcd.reduce(offsets.astype(np.int64), initial=divisor)
-    return float(divisor or 1)
+def _in_zone(moment: dates.Dates, log: dates.Dates) -> dates.Dates:
+    """Give a typed date the offset of the nearest contact. Without its own, it is local time."""
+    if log.offsets is None:
+        return moment._replace(local=moment.elapsed, offsets=None)
+    offset = log.offsets[[abs(log.local - moment.local).argmin()]]
+    local = moment.local if moment.offsets is None else moment.elapsed + offset
+    return moment._replace(local=local, offsets=offset)
 
 
-def _is_monthly(seconds: Floats, divisor: float) -> bool:
+def _clock_changes(steps: Floats, gained: Floats, seconds: float) -> list[tuple[int, int]]:
+    """List the changes of offset, unless they are too many to be those of one place."""
+    order = np.argsort(steps, kind="stable")
+    changes = order[np.flatnonzero(np.diff(gained[order], prepend=0))]
+    if len(changes) > 2 + seconds / (90 * DAY):
+        return []
+    return [(max(0, int(steps[row])), int(gained[row])) for row in changes]
+
+
+def _is_monthly(moments: np.ndarray, divisor: float) -> bool:
     """Say whether dates are a month or more apart, which no fixed length of time fits."""
-    shortest = 28 * _DAY - 3600
-    return 3600 <= divisor < shortest <= np.diff(np.unique(seconds)).min(initial=np.inf) < np.inf
+    if not 3600 <= divisor < 28 * DAY:
+        return False
+    gaps = np.diff(np.unique(moments))
+    return len(gaps) > 0 and gaps.min() >= (28 * DAY - 3600) * dates.SECOND
 
 
-def _in_months(seconds: Any) -> Any:
-    moments = np.clip(seconds, -1e15, 1e15).astype(np.int64).astype("datetime64[s]")
-    months = moments.astype("datetime64[M]")
-    return months.astype(np.int64) + (moments - months) / np.timedelta64(32, "D")
+def _in_months(times: _Times) -> _Times:
+    """Turn microseconds into calendar months and their fractions, from the start of a month."""
 
+    def months(moments: np.ndarray) -> Floats:
+        exact = np.clip(moments, -1e18, 1e18).astype(np.int64).astype("datetime64[us]")
+        whole = exact.astype("datetime64[M]")
+        return whole.astype(np.int64) + (exact - whole) / np.timedelta64(32, "D")
 
-def _floor(offsets: Floats, width: float) -> Floats:
-    """Replace offsets with their windows, in place; 0.3 / 0.1 is in window 3."""
-    offsets /= width
-    offsets += 1e-7
-    return np.floor(offsets, out=offsets)
+    converted = _Times(*map(months, times))
+    return converted._replace(start=np.floor([converted.origin()]))
 
 
 def _digits_format(column: pl.Series) -> str | None:
-    """Return the spelling of dates written as digits alone, like 20240301, if all are."""
-    form = _DIGITS.get(len(column[0])) if re.fullmatch(r"(19|20)\d+", column[0]) else None
-    alike = form and column.str.len_bytes().n_unique() == 1
-    return form if form and alike and not _dates(column, form).has_nulls() else None
-
-
-def _formats(cell: str) -> list[str]:
-    """List the spellings that read a cell as a date."""
-    if not re.search(r"\d[-/., ].*\d", cell):
-        return []
-    sample = pl.Series([cell])
-    days = [day for day in _DAYS if ("%Y" in day) == bool(re.search(r"\d{4}", cell[:18]))]
-    forms = [day + clock for day in days for clock in _CLOCKS if (":" in cell) == bool(clock)]
-    return [form for form in forms if not _dates(sample, form).has_nulls()]
-
-
-def _dates(column: pl.Series, spelling: str) -> pl.Series:
-    if not re.search(r"T(?!C)", spelling):
-        column = column.str.replace(r"(\d)T(\d)", "$1 $2")
-    if spelling in ("%Y-%m", "%Y%m"):
-        column, spelling = column + " 1", spelling + " %d"
+    """Return the format of dates written as digits alone, like 20240301, if all are."""
+    format = _DIGITS.get(len(column[0])) if re.fullmatch(r"(19|20)\d+", column[0]) else None
+    if not format or column.str.len_bytes().n_unique() > 1:
+        return None
     try:
-        return column.str.to_datetime(spelling, strict=False, time_unit="us").dt.epoch("us")
-    except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f"the time format {spelling!r} is not valid; try %d/%m/%Y %H:%M"
-        ) from error
+        dates.parse(column, format)
+    except dates.DateError:
+        return None
+    return format

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Sequence, Sized
-from numbers import Integral
 from typing import Any, Self
 
 import attrs
@@ -10,47 +9,7 @@ import numpy as np
 
 import margem
 from margem import InputError, Ints, limits
-
-
-@attrs.frozen(eq=False)
-class Pairs:
-    """Named nodes, and which pairs of them can hold an edge. Pair (i, j) has the code i·n + j."""
-
-    nodes: Sequence[Any]
-    directed: bool = attrs.field(default=False, converter=bool)
-    self_loops: bool = attrs.field(default=False, converter=bool)
-
-    def __attrs_post_init__(self) -> None:
-        limits.check(len(self.nodes), limits.NODES, "nodes", "Use a smaller graph.")
-
-    def count(self, nodes: int | None = None) -> int:
-        """Return the number of possible edges, among all nodes or among so many."""
-        n = len(self.nodes) if nodes is None else int(nodes)
-        return n * (n - 1) // (1 if self.directed else 2) + n * self.self_loops
-
-    def numbers(self, names: Iterable[Any]) -> Ints:
-        """Return the position of each named node."""
-        names = list(names)
-        if isinstance(self.nodes, range):
-            known: Any = {name: name for name in names if isinstance(name, Integral)}
-            known = {name: at for name, at in known.items() if 0 <= at < len(self.nodes)}
-        else:
-            known = {name: at for at, name in enumerate(self.nodes)}
-        if unknown := [name for name in names if name not in known]:
-            some = ", ".join(map(repr, self.nodes[:3]))
-            raise InputError(f"the graph has no node {unknown[0]!r}; its first nodes are {some}")
-        return np.array([known[name] for name in names], np.int64)
-
-    def codes(self, sources: Ints, targets: Ints) -> Ints:
-        """Return the code of each pair of positions; undirected pairs have the lower first."""
-        if not self.self_loops and (loops := np.flatnonzero(sources == targets)).size:
-            raise InputError(
-                f"node {self.nodes[sources[loops[0]]]!r} has an edge to itself; allow self-loops"
-            )
-        if not self.directed:
-            sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
-        codes = np.multiply(sources, len(self.nodes), dtype=np.int64)
-        return np.add(codes, targets, out=codes)
+from margem_markov.graphs.pairs import Pairs
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -80,10 +39,10 @@ class Graph:
         given = ends if nodes is None else nodes
         names = range(given) if isinstance(given, int | np.integer) else list(dict.fromkeys(given))
         pairs = Pairs(names, directed, self_loops)
-        return cls.from_numbers(pairs, *pairs.numbers(ends).reshape(-1, 2).T)
+        return cls.from_positions(pairs, *pairs.positions(ends).reshape(-1, 2).T)
 
     @classmethod
-    def from_numbers(cls, pairs: Pairs, sources: Ints, targets: Ints) -> Self:
+    def from_positions(cls, pairs: Pairs, sources: Ints, targets: Ints) -> Self:
         return cls(pairs, distinct(pairs.codes(sources, targets)))
 
     def __len__(self) -> int:
@@ -91,6 +50,7 @@ class Graph:
 
     def __repr__(self) -> str:
         kind = "directed" if self.pairs.directed else "undirected"
+        kind += " bipartite" * self.pairs.bipartite
         return f"<{kind} Graph of {len(self.nodes)} nodes and {len(self)} edges>"
 
     @property
@@ -99,7 +59,7 @@ class Graph:
 
     def ends(self) -> tuple[Ints, Ints]:
         """Return the positions in `nodes` of each edge's source and target."""
-        return np.divmod(self.codes, max(1, len(self.nodes)))
+        return self.pairs.ends(self.codes)
 
     def edges(self) -> list[tuple[Any, Any]]:
         """List the edges by their nodes' names."""
@@ -110,19 +70,21 @@ class Graph:
         """Return the same edges over another set of pairs, matching nodes by name."""
         sources, targets = self.ends()
         if not _same(pairs.nodes, self.nodes):
-            places = pairs.numbers(self.nodes)
+            places = pairs.positions(self.nodes)
             sources, targets = places[sources], places[targets]
-        elif (pairs.directed, pairs.self_loops) == (self.pairs.directed, self.pairs.self_loops):
+        elif (
+            attrs.astuple(pairs, recurse=False)[1:] == attrs.astuple(self.pairs, recurse=False)[1:]
+        ):
             return Graph(pairs, self.codes)
-        if pairs.directed and not self.pairs.directed:
+        if pairs.directed and not (self.pairs.directed or pairs.bipartite):
             sources, targets = np.append(sources, targets), np.append(targets, sources)
-        return Graph.from_numbers(pairs, sources, targets)
+        return Graph.from_positions(pairs, sources, targets)
 
     def to_scipy(self) -> Any:
         """Return the adjacency matrix as a CSR array, in the order of `nodes`."""
         from scipy.sparse import csr_array
 
-        both_ways = self.on(attrs.evolve(self.pairs, directed=True))
+        both_ways = self.on(attrs.evolve(self.pairs, directed=True, first_side=0))
         ones = np.ones(len(both_ways), np.int64)
         return csr_array((ones, both_ways.ends()), shape=(len(self.nodes),) * 2)
 
@@ -163,16 +125,17 @@ def aligned(
     graphs = [_convert(source) for source in sources]
     if not graphs:
         raise InputError("there is no graph; give at least one")
-    nodes = graphs[0].nodes
+    nodes, sides = graphs[0].nodes, {graph.pairs.first_side for graph in graphs}
     if not all(_same(graph.nodes, nodes) for graph in graphs):
         if not all(isinstance(item, Graph) or hasattr(item, "is_directed") for item in sources):
             sizes = sorted({len(graph.nodes) for graph in graphs})
             raise InputError(f"the matrices have {sizes} nodes; give each the same nodes in order")
-        nodes = list(dict.fromkeys(name for graph in graphs for name in graph.nodes))
+        nodes, sides = list(dict.fromkeys(name for graph in graphs for name in graph.nodes)), {0}
     pairs = Pairs(
         nodes,
         any(graph.pairs.directed for graph in graphs) if directed is None else directed,
         any(graph.pairs.self_loops for graph in graphs) if self_loops is None else self_loops,
+        sides.pop() if len(sides) == 1 else 0,
     )
     return [graph.on(pairs) for graph in graphs]
 
@@ -208,6 +171,6 @@ def _convert(source: Any) -> Graph:
     pairs = functools.partial(
         Pairs, range(matrix.shape[0]), self_loops=bool((sources == targets).any())
     )
-    arcs = Graph.from_numbers(pairs(True), sources, targets)
-    symmetric = np.array_equal(arcs.codes, Graph.from_numbers(arcs.pairs, targets, sources).codes)
+    arcs = Graph.from_positions(pairs(True), sources, targets)
+    symmetric = np.array_equal(arcs.codes, Graph.from_positions(arcs.pairs, targets, sources).codes)
     return arcs.on(pairs(False)) if symmetric else arcs

@@ -1,14 +1,29 @@
 """The states of a graph over equal time steps, stored as its contacts alone."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
 import polars as pl
 
 from margem import Ints, compiled, limits
-from margem_markov.graphs.graph import Graph, Pairs, aligned
+from margem_markov.graphs.graph import Graph, aligned
+from margem_markov.graphs.pairs import Pairs
+from margem_markov.limits import STEPS
+
+
+class Spells(NamedTuple):
+    """Pair `codes[k]` is an edge from `starts[k]` up to `stops[k]`; sorted by pair, then time."""
+
+    codes: Ints
+    starts: Ints
+    stops: Ints
+
+    def repeats(self) -> np.ndarray:
+        """Mark the spells whose pair has had an earlier one."""
+        return np.diff(self.codes, prepend=-1) == 0
 
 
 @attrs.frozen(eq=False)
@@ -26,11 +41,17 @@ class History:
     """The time that one step covers, in `unit`."""
     unit: str = ""
     """Seconds or months; empty for the log's own units."""
+    start: datetime.datetime | float | None = None
+    """When the first step begins: a number, or a local date and time."""
+    clock_changes: Sequence[tuple[int, int]] = ()
+    """Each step at which the clocks changed, with the steps that they have gained since `start`."""
+    notes: dict[str, str] = attrs.field(factory=dict)
+    """How the log was read."""
 
     @classmethod
     def from_contacts(cls, pairs: Pairs, codes: Ints, steps: Ints, length: int) -> Self:
         """Sort contacts, and drop repeats. It works in the two arrays given, to save memory."""
-        limits.check(length, limits.STEPS, "time steps", "Use a longer window.")
+        limits.check(length, STEPS, "time steps", "Use a longer window.")
         known = None
         bits = (length - 1).bit_length()
         if len(pairs.nodes) ** 2 << bits >= 2**63:
@@ -70,19 +91,24 @@ class History:
         for step in steps:
             yield Graph(self.pairs, codes[slice(*np.searchsorted(times, [step, step + 1]))])
 
-    def stays(self) -> np.ndarray:
+    def head(self, length: int) -> Self:
+        """Return the first steps as a history of their own."""
+        if length >= self.length:
+            return self
+        early = self.steps < length
+        return attrs.evolve(self, codes=self.codes[early], steps=self.steps[early], length=length)
+
+    def spells(self) -> Spells:
+        """Return each unbroken run of an edge, as far as it was seen."""
+        last = np.flatnonzero(~self.survivals())
+        stops = self.steps[last] + 1
+        return Spells(self.codes[last], stops - np.diff(last, prepend=-1), stops)
+
+    def survivals(self) -> np.ndarray:
         """Mark the contacts whose edge is still there one step later."""
         marks = np.zeros(len(self.codes), bool)
-        _mark_stays(self.codes, self.steps, marks)
+        _mark_survivals(self.codes, self.steps, marks)
         return marks
-
-    def densities(self) -> np.ndarray:
-        """Return the share of pairs that hold an edge at each step."""
-        return np.bincount(self.steps, minlength=self.length) / max(1, self.pairs.count())
-
-    def lifetimes(self) -> Ints:
-        """Return the length in steps of each unbroken run of an edge, as far as it was seen."""
-        return np.diff(np.flatnonzero(~self.stays()), prepend=-1)
 
 
 @compiled(borrows=True)
@@ -97,6 +123,6 @@ def _unpack(keys: Ints, bits: int, codes: Ints, steps: Ints) -> int:
 
 
 @compiled(borrows=True)
-def _mark_stays(codes: Ints, steps: Ints, marks: np.ndarray) -> None:
+def _mark_survivals(codes: Ints, steps: Ints, marks: np.ndarray) -> None:
     for k in range(min(len(codes), len(steps)) - 1):
         marks[k] = (codes[k + 1] == codes[k]) & (steps[k + 1] == steps[k] + 1)

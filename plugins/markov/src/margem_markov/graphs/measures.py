@@ -4,7 +4,8 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints
-from margem_markov.graphs.graph import Graph, Pairs, distinct
+from margem_markov.graphs.graph import Graph, distinct
+from margem_markov.graphs.pairs import Pairs
 
 
 def degree_per_edge(pairs: Pairs) -> float:
@@ -18,27 +19,28 @@ def degree(graph: Graph) -> float:
 
 def clustering(graph: Graph) -> float:
     """The global clustering coefficient: the share of connected triples that are closed."""
-    closed, triples = _triples(graph)
-    return float(closed.sum() / max(1, triples.sum()))
+    _, closed, connected = triples(*graph.ends())
+    return float(closed.sum() / max(1, connected.sum()))
 
 
 def local_clustering(graph: Graph) -> float:
     """The mean over all nodes of the share of their neighbours' pairs that are joined."""
-    closed, triples = _triples(graph)
-    return float(np.sum(closed / np.maximum(1, triples)) / len(graph.nodes))
+    _, closed, connected = triples(*graph.ends())
+    return float(np.sum(closed / np.maximum(1, connected)) / len(graph.nodes))
 
 
-def _triples(graph: Graph) -> tuple[Ints, Floats]:
-    """Count the closed triples, and all triples, centred on each node that has an edge."""
-    ends = np.stack(graph.ends())
+def triples(sources: Ints, targets: Ints) -> tuple[Ints, Ints, Floats]:
+    """Return the nodes that have an edge, with the closed triples and all triples on each."""
+    ends = np.stack([sources, targets])
     used, inverse = np.unique(ends[:, ends[0] != ends[1]], return_inverse=True)
     ends = inverse.reshape(2, -1)
     # Edges point to the node of higher degree, which bounds the work by edges ** 1.5.
-    ends = np.argsort(np.argsort(np.bincount(ends.ravel()), kind="stable"))[ends]
+    by_degree = np.argsort(np.bincount(ends.ravel()), kind="stable")
+    ends = np.argsort(by_degree)[ends]
     lower, higher = np.divmod(distinct(ends.min(0) * len(used) + ends.max(0)), max(1, len(used)))
     degrees = np.bincount(np.append(lower, higher), minlength=len(used))
     starts = np.searchsorted(lower, np.arange(len(used) + 1))
-    return _triangles(starts, higher), degrees * (degrees - 1) / 2
+    return used[by_degree], _triangles(starts, higher), degrees * (degrees - 1) / 2
 
 
 @margem.compiled

@@ -7,10 +7,11 @@ import attrs
 
 from margem_markov.graphs import measures
 from margem_markov.graphs.graph import Graph
+from margem_markov.graphs.history import History
 from margem_markov.simulation.chain import Chain
 
-type Target = Graph | Mapping[str, float]
-"""The graph that followed, or the statistics wanted of it."""
+type Target = Graph | History | Mapping[str, float]
+"""The graph that followed, the whole history from the start on, or the statistics wanted."""
 
 
 @attrs.frozen(eq=False)
@@ -22,10 +23,15 @@ class Start:
     given: Any
 
 
+def following(target: Graph | History) -> Graph:
+    """Return the graph one step after the start."""
+    return target[1] if isinstance(target, History) else target
+
+
 def edges_wanted(x: Start, target: Target) -> int:
     """Return a target's edge count. With neither edges nor degree given, the start's is kept."""
-    if isinstance(target, Graph):
-        return len(target)
+    if not isinstance(target, Mapping):
+        return len(following(target))
     if "degree" in target:
         return round(target["degree"] / measures.degree_per_edge(x.graph.pairs))
     return round(target.get("edges", len(x.graph)))

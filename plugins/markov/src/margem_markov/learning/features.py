@@ -18,7 +18,7 @@ import margem
 from margem import Floats, InputError, Sparse, sparse
 from margem_markov.graphs import measures
 from margem_markov.graphs.graph import Graph
-from margem_markov.learning.examples import Start, Target, edges_wanted
+from margem_markov.learning.examples import Start, Target, edges_wanted, following
 
 _RATE = 0.2
 _LINE_POINTS = 9
@@ -115,8 +115,8 @@ class GraphStatistics(margem.FeatureMap):
 
     def wanted(self, x: Start, target: Target) -> Floats:
         """Return what a target asks for, as `measure` would give it."""
-        if isinstance(target, Graph):
-            return self.measure(target)
+        if not isinstance(target, Mapping):
+            return self.measure(following(target))
         if self.second and self.second not in target:
             raise InputError(f"every target must give {self.second}, since one does")
         second = [target[self.second]] if self.second else []

@@ -10,18 +10,24 @@ import numpy as np
 
 import margem
 from margem import InputError, limits, sparse
+from margem_markov.formats.logs import read_edges, read_log
+from margem_markov.formats.writing import write_edges, write_log
 from margem_markov.graphs.graph import Graph, aligned, as_graph
 from margem_markov.graphs.history import History
 from margem_markov.learning.examples import Start, Target, edges_wanted
+from margem_markov.reports import effects, pictures
+from margem_markov.reports.comparison import Comparison, compare
 from margem_markov.simulation.chain import Chain, random_graph, simulate, stationary_density
+from margem_markov.simulation.dynamics import Dynamics
 
+_NO_GRAPH = Mapping, Real, History
 _CHECK_DRAWS = 200
 _CHECK_EDGES = 5_000_000
 _MOST_SNAPSHOTS = 1_000_000
 
 
 class Markov(margem.Task):
-    """Learn how a network evolves: the chances that an edge stays, and that a gap stays."""
+    """Learn how a network evolves: the chances that an edge stays, and that a missing one does."""
 
     structure = "markov"
     defaults = {"features": "graph-statistics", "oracle": "simulator", "learner": "likelihood"}
@@ -41,10 +47,12 @@ class Markov(margem.Task):
 
     kind: dict[str, Any] = margem.learned()
     """`directed` and `self_loops`, as settled by training."""
+    bipartite: bool = margem.learned(False)
 
     def fit(self, X: Any, y: Any, classes: Any = None) -> tuple[Sequence[Any], Sequence[Any]]:
         X, y = _listed(X), _listed(y)
-        seen = [as_graph(item).pairs for item in [*X, *y] if not isinstance(item, Mapping | Real)]
+        seen = [as_graph(item).pairs for item in [*X, *y] if not isinstance(item, _NO_GRAPH)]
+        self.bipartite = any(pairs.bipartite for pairs in seen)
         self.kind = {
             name: any(getattr(pairs, name) for pairs in seen) if chosen is None else chosen
             for name, chosen in (("directed", self.directed), ("self_loops", self.self_loops))
@@ -57,7 +65,7 @@ class Markov(margem.Task):
         if len(X) != len(y):
             raise InputError(f"there are {len(X)} graphs and {len(y)} targets; give one for each")
         return [
-            x if isinstance(target, Mapping | Real) else aligned([x, target])[0]
+            x if isinstance(target, _NO_GRAPH) else aligned([x, target])[0]
             for x, target in zip(X, y, strict=True)
         ]
 
@@ -67,6 +75,11 @@ class Markov(margem.Task):
         if directed and self.directed is None and not self.kind["directed"]:
             raise InputError(
                 "this graph is directed and the model is not; train with directed=True"
+            )
+        if any(graph.pairs.bipartite != self.bipartite for graph, _ in graphs):
+            raise InputError(
+                "bipartite and other graphs have different possible pairs, so one model cannot "
+                "serve both; read them all with bipartite=True or all with bipartite=False"
             )
         starts: list[Start] = []
         for graph, given in graphs:
@@ -110,7 +123,7 @@ class Markov(margem.Task):
         count = min(_CHECK_DRAWS, _CHECK_EDGES // (1 + len(problem.inputs[0].graph)))
         examples = [problem.examples[n % len(problem)] for n in range(max(count, len(problem), 3))]
         draws = [
-            problem.oracle.sample(example.input, model.coef_, problem.random(number))
+            problem.decoder.sample(example.input, model.coef_, problem.random(number))
             for number, example in enumerate(examples)
         ]
         wanted = np.array([features.wanted(example.input, example.output) for example in examples])
@@ -129,7 +142,8 @@ class Markov(margem.Task):
 
     def describe(self, model: margem.Model) -> dict[str, Any]:
         if hasattr(model, "estimate_"):
-            return model.estimate_.summary()
+            fitted = getattr(model, "dynamics_", None)
+            return model.estimate_.summary() | (effects.summary(fitted) if fitted else {})
         one_count = not vars(model.composition_.features)["second"]
         note = (
             "An edge count cannot tell p from q: these are one pair among many that give it. "
@@ -144,22 +158,24 @@ class Markov(margem.Task):
         }
 
     def draw(self, figure: Any, model: margem.Model, data: margem.Data, predictions: Any) -> None:
-        from margem_markov.comparison.comparison import compare
-        from margem_markov.comparison.pictures import draw_histories
-
+        """Compare a run of graphs with a simulation; given no run, draw the simulation alone."""
         starts = self.inputs(data.X if data.y is None else self._widened(data.X, data.y))
-        frozen = self.frozen_nodes, self.frozen_pairs
-        following = self.outputs(starts, data.y) if data.y is not None else []
-        chained = all(map(self.same, following, (x.graph for x in starts[1:]), strict=False))
-        if len(following) > 1 and chained and all(part is None for part in frozen):
-            history = History.from_snapshots([starts[0].graph, *following])
-            draw_histories(figure, compare(history, model.p_, model.q_).histories())
-            return
-        start = starts[0].graph
-        run = simulate(
-            start, model.p_, model.q_, 20, frozen_nodes=frozen[0], frozen_pairs=frozen[1]
+        first, nothing_frozen = (
+            starts[0].graph,
+            starts[0].chain.size == starts[0].graph.pairs.count(),
         )
-        draw_histories(figure, {"simulated": History.from_snapshots([start, *run])})
+        dynamics = Dynamics.plain(first.pairs, model.p_, model.q_, len(first))
+        outputs = self.outputs(starts, data.y) if data.y is not None else []
+        chained = all(map(self.same, outputs, (x.graph for x in starts[1:]), strict=False))
+        if len(outputs) > 1 and chained and nothing_frozen:
+            shown = compare(History.from_snapshots([first, *outputs]), dynamics)
+        else:
+            frozen = {"frozen_nodes": self.frozen_nodes, "frozen_pairs": self.frozen_pairs}
+            run = History.from_snapshots(
+                [first, *simulate(first, model.p_, model.q_, 20, **frozen)]
+            )
+            shown = Comparison.of(dynamics, {"simulated": run}, len(run), None)
+        pictures.draw_comparison(figure, shown)
 
     def demo(self) -> margem.Demo:
         p, q = 0.85, 0.992
@@ -169,20 +185,19 @@ class Markov(margem.Task):
 
     def read(self, paths: Sequence[Path], layout: Any, answers: bool) -> margem.Data:
         """Read edge lists, as snapshots in order of time; or, with `answers`, one contact log."""
-        from margem_markov.formats.logs import read_edges, read_log
-
         directed = bool((self.kind or vars(self))["directed"])
         if answers and len(paths) == 1:
-            history = read_log(paths[0], self.window, directed=directed)
+            sides = self.bipartite if self.kind else None
+            history = read_log(paths[0], self.window, directed=directed, bipartite=sides)
             limits.check(len(history), _MOST_SNAPSHOTS, "snapshots", "Set a longer window.")
             graphs = list(history)
-        else:
-            graphs = aligned(read_edges(path, directed=directed) for path in paths)
+            return margem.Data(graphs[:-1], graphs[1:], notes=dict(history.notes))
+        graphs = aligned(
+            read_edges(at, directed=directed, bipartite=self.bipartite) for at in paths
+        )
         return margem.Data(graphs[:-1], graphs[1:]) if answers else margem.Data(graphs)
 
     def write(self, path: Path, data: margem.Data, predictions: Any) -> None:
-        from margem_markov.formats.logs import write_edges, write_log
-
         if len(predictions) == 1:
             write_edges(path, predictions[0])
         else:
@@ -198,6 +213,12 @@ def _listed(items: Any) -> list[Any]:
 def _target(x: Start, target: Any) -> Target:
     if isinstance(target, Real):
         target = {"edges": target}
+    if isinstance(target, History):
+        if len(target) < 2:
+            raise InputError("a history needs two or more snapshots; use a shorter window")
+        if not np.array_equal(target[0].codes, x.graph.codes):
+            raise InputError("a history must begin with the graph that it is given for")
+        return target
     if not isinstance(target, Mapping):
         graph = as_graph(target)
         if isinstance(graph.nodes, range) and len(graph.nodes) != len(x.graph.nodes):

@@ -15,7 +15,8 @@ import numpy as np
 
 import margem
 from margem import InputError, Ints, limits
-from margem_markov.graphs.graph import Graph, Pairs, as_graph, distinct
+from margem_markov.graphs.graph import Graph, as_graph, distinct
+from margem_markov.graphs.pairs import Pairs
 
 
 @attrs.frozen(eq=False)
@@ -39,17 +40,17 @@ class Chain:
     ) -> Chain:
         free = np.ones(len(pairs.nodes), bool)
         if frozen_nodes is not None:
-            free[pairs.numbers(frozen_nodes)] = False
+            free[pairs.positions(frozen_nodes)] = False
         frozen = np.empty(0, np.int64)
         if frozen_pairs is not None:
-            ends = pairs.numbers(end for pair in frozen_pairs for end in pair).reshape(-1, 2)
+            ends = pairs.positions(end for pair in frozen_pairs for end in pair).reshape(-1, 2)
             frozen = distinct(pairs.codes(*ends[free[ends].all(axis=1)].T))
         return cls(pairs, free[:0] if free.all() else free, np.flatnonzero(free), frozen)
 
     @property
     def size(self) -> int:
         """The number of pairs that may change."""
-        return self.pairs.count(len(self.members)) - len(self.frozen)
+        return self.pairs.count(self.members) - len(self.frozen)
 
     def movable(self, codes: Ints) -> Ints:
         """Keep the codes of the pairs that may change."""
@@ -57,12 +58,17 @@ class Chain:
 
     def step(self, graph: Graph, p: float, q: float, random: np.random.Generator) -> Graph:
         pairs, codes = self.pairs, graph.codes
-        candidates = pairs.count(len(self.members))
+        candidates = pairs.count(self.members)
         expected = p * len(codes) + (1 - q) * candidates
         limits.check(expected, limits.EDGES, "edges in the next graph", "Raise q.")
         deaths = _successes(len(codes), 1 - p, random)
         births = _successes(candidates, 1 - q, random)
-        _encode(births, self.members, len(pairs.nodes), pairs.directed, pairs.self_loops)
+        if pairs.bipartite:
+            sources, targets = np.split(self.members, [self.members.searchsorted(pairs.first_side)])
+            rows, columns = np.divmod(births, len(targets))
+            births = pairs.codes(sources[rows], targets[columns])
+        else:
+            _encode(births, self.members, len(pairs.nodes), pairs.directed, pairs.self_loops)
         if len(self.free) or len(self.frozen):
             deaths, births = deaths[self._may_change(codes[deaths])], self.movable(births)
         following = np.empty(len(codes) - len(deaths) + len(births) + 1, np.int64)
