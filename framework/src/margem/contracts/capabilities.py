@@ -65,7 +65,7 @@ def capabilities(component: Component) -> set[str]:
     cls: Any = type(component)
     name, declared, shown = cls.__name__, set(component.given()), _shown(cls)
     for word in {*declared, *component.needed(), *component.refuses} - _WORDS:
-        if not isinstance(word, Fact) and word not in _OLD:
+        if not isinstance(word, Fact):
             raise PluginError(
                 f"{name} names no capability by {word!r}. {nearest(word, CAPABILITIES)}"
             )
@@ -73,9 +73,6 @@ def capabilities(component: Component) -> set[str]:
         if word in SHOWN and isinstance(component, SHOWN[word][0]):
             raise PluginError(f"{name} gives {word!r}, but has no method {SHOWN[word][1]}")
     return declared | shown
-
-
-_OLD = {"independent labels", "a weight vector for each label"}  # TRANSITIONAL
 
 
 @functools.cache

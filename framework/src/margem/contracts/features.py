@@ -23,6 +23,7 @@ class FeatureMap(Component):
     for each site (a token, a cell, a candidate), and each site has `channels` parts (one for
     each tag, or just one). Part `site * channels + channel` scores `row @ W[:, channel]`, where
     W is the first `d * channels` weights. Further parts and weights, such as tag pairs, follow.
+    With "samples", one bias for each class follows W.
     With "positive-costs", a row's first number is the site's size, such as an edge's length.
     """
 

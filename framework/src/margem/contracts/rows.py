@@ -59,10 +59,6 @@ class RowKernel(Kernel):
         """Return `matrix(rows, basis) @ coefficients` without holding the whole matrix."""
         return self.accumulate(self.prepare(rows), self.prepare(basis), coefficients, threads)
 
-    def gaussian(self) -> float | None:
-        """Return gamma if this is exp(-gamma·|a - b|²), which a compiled solver may then inline."""
-        return None
-
     def prepare(self, rows: Matrix, rough: bool = False) -> Any:
         """Return rows in any form that has `shape` and can be indexed by a slice or by numbers.
 

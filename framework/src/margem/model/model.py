@@ -135,9 +135,7 @@ class Model(Estimator):
         partial: bool = False,
     ) -> Self:
         learner, run, began = composition.learner, composition.run, time.monotonic()
-        if inferred := not hasattr(learner, "sigma_") and completion.partly_known(
-            problem
-        ):  # TRANSITIONAL
+        if inferred := completion.partly_known(problem):
             # A run that may resume must arrive at the same completions, so no clock cuts it.
             seconds = run.time_limit / 2 if run.time_limit and not run.checkpoint else math.inf
             rounds = 0 if partial else completion.ROUNDS

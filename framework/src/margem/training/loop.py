@@ -82,6 +82,7 @@ def train(
     report.oracle_calls, report.seconds = problem.oracle_calls, time.monotonic() - began
     if checkpoint and not problem.cut_short:
         checkpoint.remove()
+    problem.workspace.clear()
     return report, interruption
 
 
