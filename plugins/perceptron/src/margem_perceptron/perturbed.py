@@ -40,7 +40,7 @@ _LEAST_NOISE, _MOST_NOISE = 0.06, 0.4
 # moves in proportion to itself, since costs act by their ratios.
 _DETOUR, _SMALL_COST = 0.1, 0.2
 
-# The pull towards neutral weights, in examples, for each unit of σ.
+# The strength of a Cauchy prior around the neutral weights, in examples for each unit of σ.
 _PRIOR = 0.01
 
 # Own weights are reached by few examples, so their steps are this many times as bold.
@@ -128,8 +128,9 @@ class Perturbed(Reviewed):
             sizes *= 1 + np.minimum(abs(current), 100) / _SMALL_COST
         current += sizes * gradient / batch
         if hasattr(problem.features, "neutral"):
-            pull = sizes * _PRIOR * self._noise / trained
-            current = (current + pull * problem.features.neutral(current)) / (1 + pull)
+            away = current - problem.features.neutral(current)
+            pull = sizes * _PRIOR * self._noise / trained / (1 + away**2)
+            current -= away * pull / (1 + pull)
         if limits:
             bounds = {"lower": limits.lower[shared], "upper": limits.upper[shared]}
             attrs.evolve(limits, rows=limits.rows.take(shared, 1), **bounds).project(current, sizes)

@@ -19,6 +19,8 @@ def verdict(model: margem.Model) -> dict[str, Any]:
     on_grids = getattr(model.composition_.features, "kind", None) == "grid"
     measure = "hausdorff_distance" if on_grids else "edge_f1"
     scores = {name: abs(score) for name, score in found["scores"].items()}
+    if found["kept"] != "model":
+        scores |= {"model": scores[found["kept"]], "rejected_costs": scores["model"]}
     return {"held_out_trips": found["examples"], measure: scores, "verdict": _sentence(found)}
 
 
