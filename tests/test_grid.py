@@ -48,7 +48,7 @@ SERVES = {
     "classify": STRUCTURED | {"delta-rule", "svm"},
     "markov": {"likelihood", "zero-margin"},
     "matching": STRUCTURED,
-    "multilabel": STRUCTURED | {"one-vs-rest"},
+    "multilabel": STRUCTURED | {"one-vs-rest", "tree-svm"},
     "route": STRUCTURED,
     "sequence": STRUCTURED,
 }

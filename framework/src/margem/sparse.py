@@ -26,7 +26,8 @@ class Packed:
     """Dense arrays end to end: a batch's scores in the form that one compiled call can take."""
 
     def __init__(self, starts: Ints, values: Floats) -> None:
-        self.starts, self.values = self.arrays = starts, values
+        self.starts, self.values = starts, values
+        self.arrays: tuple[Ints, Floats] = starts, values
 
     def __len__(self) -> int:
         return len(self.starts) - 1

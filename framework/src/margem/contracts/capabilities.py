@@ -32,6 +32,7 @@ FACTS = {
     "dual": "a learner that applies the kernel to labelled rows itself",
     "online": "a learner with partial_fit",
     "completes": "a learner that completes partly known outputs itself",
+    "training rivals": "rivals taken only from the training outputs",
     "warm_start": "a start from the last fit's weights",
     "certified": "a learner that stops on a duality gap",
     "batched": "an oracle whose batch call releases the GIL",

@@ -165,7 +165,7 @@ class Decoder:
         inputs, sizes = [example.input for example in examples], np.diff(scores.starts).tolist()
         if len(examples) > 1 and getattr(self.loss, "penalties_many", None):
             counts = list(map(self.task.counted, inputs, sizes, strict=True))
-            penalties = self.loss.penalties_many(self.task, examples, counts)
+            penalties: Packed = self.loss.penalties_many(self.task, examples, counts)
         else:
             penalties = Packed.of(list(map(self._penalties, examples, sizes, strict=True)))
         shifted = Packed(scores.starts, np.empty(len(scores.values)))

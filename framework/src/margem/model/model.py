@@ -1,6 +1,7 @@
 """The model that users hold: train it, use it, save it."""
 
 import contextlib
+import copy
 import math
 import os
 import time
@@ -142,7 +143,8 @@ class Model(Estimator):
             problem = completion.settled(learner, problem, rounds, began + seconds)
             if seconds < math.inf:
                 left = max(seconds, began + 2 * seconds - time.monotonic())
-                run = attrs.evolve(run, time_limit=left)
+                run = copy.copy(run)
+                run.time_limit = left
         getattr(learner, "proceed" if partial else "start", learner.start)(problem)
         most = 1 if partial else learner.max_passes or math.inf
         report, interruption = train(learner, problem, run, most, *until)

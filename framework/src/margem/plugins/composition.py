@@ -276,6 +276,3 @@ def _alternatives(registry: PluginSet, composition: Composition) -> str:
     if composition.kernel and works(kernel=None):
         options.append("no kernel")
     return f"These would work: {'; '.join(options)}." if options else "No single change fixes it."
-
-
-from margem import old_names  # noqa  TRANSITIONAL

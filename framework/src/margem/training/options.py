@@ -29,7 +29,7 @@ class ProblemOptions(Component):
     def given(self) -> Set[str]:
         constrained = self.pinned or self.nonnegative or self.inequalities is not None
         return ({"constraints"} if constrained else set()) | (
-            {"k-best", "exact"} if self.rivals == "training" else set()
+            {"k-best", "exact", "training rivals"} if self.rivals == "training" else set()
         )
 
     def constraints(self, size: int) -> Constraints | None:

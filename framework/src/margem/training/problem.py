@@ -222,6 +222,9 @@ class Problem:
             if (outputs := self.oracle.best_all(self.inputs, scores, self.threads)) is not None:
                 self.count_calls(len(self))
                 return outputs
+        if len(self) == 1 and self.executor is self.threads:  # There is nothing to share out.
+            self.count_calls(1)
+            return _predict(self, np.zeros(1, np.int64), weights)
         results = self.map(_predict, weights)
         if results and isinstance(results[0], np.ndarray):
             return np.concatenate(results)
