@@ -62,26 +62,17 @@ def convert(points: Floats, source: str | None, target: str | None) -> Floats:
     return np.column_stack(_transformer(source, target).transform(x, y)).reshape(np.shape(points))
 
 
-def distances(start: Floats, end: Floats, crs: str | None) -> Floats:
-    """Return the true metres from each `start` to its `end`, or with no `crs` their own unit."""
-    return _geodesics(convert(start, crs, DEGREES), convert(end, crs, DEGREES), crs)[1]
-
-
 def steps(points: Floats, crs: str | None) -> tuple[Floats, Floats]:
-    """Return the bearing, in degrees from north, and the metres from each point to the next."""
-    degrees = convert(points, crs, DEGREES)
-    return _geodesics(degrees[:-1], degrees[1:], crs)
+    """Return the bearing, in degrees from north, and the length from each point to the next.
 
-
-def _geodesics(start: Floats, end: Floats, crs: str | None) -> tuple[Floats, Floats]:
-    """Return bearings and lengths between points in degrees, or in a plane if `crs` is None."""
+    Lengths are true metres on the ellipsoid, or with no `crs` are in the points' own unit.
+    """
     if crs is None:
-        east, north = np.moveaxis(end - start, -1, 0)
+        east, north = np.diff(points, axis=0).T
         return np.degrees(np.arctan2(east, north)), np.hypot(east, north)
-    ends = np.stack(np.broadcast_arrays(start, end), dtype=float)
-    (x0, y0), (x1, y1) = ends.reshape(2, -1, 2).transpose(0, 2, 1)
-    bearings, _, lengths = system(DEGREES).get_geod().inv(x0, y0, x1, y1)
-    return np.reshape(bearings, ends.shape[1:-1]), np.reshape(lengths, ends.shape[1:-1])
+    degrees = convert(points, crs, DEGREES)
+    bearings, _, lengths = system(DEGREES).get_geod().inv(*degrees[:-1].T, *degrees[1:].T)
+    return np.atleast_1d(bearings), np.atleast_1d(lengths)
 
 
 def crs_named(name: str, path: object) -> str:

@@ -114,7 +114,8 @@ def _sorted(sources: Sequence[Path | Table]) -> tuple[Path | Table, Table | None
     others = [table for table in given if table not in turn_tables]
     edges: list[Path | Table] = [source for source in sources if isinstance(source, Path)]
     edges += [table for table in others if is_edge_table(table)]
-    edges = edges or [*(table for table in others if not is_node_table(table))][:1]
+    if not edges:  # The table that was meant for the edges is then told what it lacks.
+        edges += [table for table in others if not is_node_table(table)][:1]
     nodes = [table for table in others if table not in edges]
     suffixes = (".graphml", *vectors.SUFFIXES)
     is_known = all(isinstance(each, Table) or files.suffix(each) in suffixes for each in edges)
