@@ -3,21 +3,30 @@
 import tempfile
 from pathlib import Path
 
+import attrs
 import numpy as np
 
 import margem
 from margem import tables
 from margem_markov import (
+    Dynamics,
     Graph,
+    Groups,
+    Hazard,
+    Pairs,
+    Period,
     clustering,
+    compare,
     degree,
     estimate,
+    fit_history,
     random_graph,
     read_log,
     simulate,
     write_log,
 )
-from tests.benchmarks.harness import MARGEM, Row, command, duration, timed, versus
+from tests.benchmarks.harness import DATA, MARGEM, Row, command, duration, timed, versus
+from tests.markov.dense import Dense, covered, planted
 
 
 def stationary(nodes, mean_degree, p):
@@ -63,6 +72,102 @@ def job_large_step():
     )
 
 
+def job_step_with_effects():
+    nodes, random = 1_000_000, np.random.default_rng(0)
+    groups = Groups(range(10), random.integers(10, size=nodes).astype(np.int16))
+    activity = np.exp(random.normal(-0.125, 0.5, nodes))
+    for p in 0.9, 0.5:
+        graph, q = stationary(nodes, 20, p)
+        plain = step_time(graph, p, q, 4)
+        birth = Hazard(1 - q, groups=0.25 + 7.5 * np.eye(10))
+        death = Hazard(-np.log(p), groups=1.2 - 0.25 * np.eye(10))
+        varied = attrs.evolve(birth, activity=activity, period=[0.9, 1.1])
+        cases = {
+            "10 groups": birth,
+            "10 groups, activity and a period": varied,
+            "those and memory": attrs.evolve(varied, rate=birth.rate * 0.8, memory=1000.0),
+        }
+        for name, hazard in cases.items():
+            model = Dynamics(
+                pairs=graph.pairs, groups=groups, period=Period(2), birth=hazard, death=death
+            )
+            run = model.simulate(start=graph)
+            next(run), next(run)
+            seconds = timed(lambda run=run: next(run), 4)[0]
+            measured = (
+                f"{duration(seconds)}; {seconds / plain:.2f}x plain p and q ({duration(plain)})"
+            )
+            job = f"One step, 1,000,000 nodes, p = {p}: {name}"
+            yield Row(job, measured, "at most 2x", seconds <= 2 * plain)
+
+
+def job_recovery():
+    marks = {}
+    for seed in range(30):
+        truth = planted(
+            seed, Pairs(range(36), directed=seed % 3 == 1, first_side=15 * (seed % 3 == 2))
+        )
+        history = Dense(truth).simulate(600, seed)
+        fitted = fit_history(history, period=12, effects=truth.effects).dynamics_
+        for name, hits in covered(truth, fitted).items():
+            marks.setdefault(name.split()[1], []).extend(hits)
+    shares = {name: np.mean(hits) for name, hits in marks.items()}
+    measured = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+    job = "True factors within their 95% intervals, on 30 generated logs"
+    yield Row(job, measured, "about 95%", min(shares.values()) > 0.88)
+
+
+def job_resemblance():
+    names = "contacts", "distinct_pairs", "share_within_groups", "empty_windows", "reach"
+    for title, file, window, directed, target in [
+        ("Hospital", "detailed_list_of_contacts_Hospital.dat.gz", "5min", False, "within 15%"),
+        ("CollegeMsg", "CollegeMsg.txt.gz", "1h", True, ""),
+    ]:
+        history = read_log(DATA / "temporal" / file, window, directed=directed)
+        for effects in "auto", "none":
+            seconds, model = timed(
+                lambda h=history, e=effects: fit_history(h, period="1d", effects=e), 2
+            )
+            fitted = model.dynamics_
+            runs = [
+                compare(history, fitted, seed=seed).summary() for seed in range(20 if target else 3)
+            ]
+            ratios = {
+                name: np.array([simulated[name] / real[name] for real, simulated in runs])
+                for name in (*names, "triangles")
+                if name in runs[0][0]
+            }
+            measured = ", ".join(
+                f"{name.replace('_', ' ')} {each.mean():.2f} ± {each.std():.2f}"
+                for name, each in ratios.items()
+            )
+            job = f"{title}, {window} windows, effects {effects}: simulated over real"
+            if effects == "none" or not target:
+                yield Row(job, measured)
+            else:
+                yield Row(
+                    job, measured, target, all(abs(ratios[n].mean() - 1) <= 0.15 for n in names)
+                )
+            if scores := fitted.held_out:
+                ours, plain = scores["log_likelihood"], scores["plain_log_likelihood"]
+                measured = f"{ours:,.0f}; plain {plain:,.0f}; fitted in {duration(seconds)}"
+                yield Row(
+                    f"{title}: held-out log-likelihood", measured, "above plain", ours > plain
+                )
+
+
+def job_forecast():
+    """Fit the hospital's first three days and score the fourth, by the dense formula."""
+    history = read_log(DATA / "temporal" / "detailed_list_of_contacts_Hospital.dat.gz", "5min")
+    scores = []
+    for effects in "groups,activity,period,memory,age,lull", "none":
+        fitted = fit_history(history.head(864), period="1d", effects=effects).dynamics_
+        scores.append(Dense(fitted).log_likelihoods(history)[863:].sum())
+    measured = "{:,.0f}; plain {:,.0f}".format(*scores)
+    job = "Hospital: log-likelihood of the last day from the first three, without attendance"
+    yield Row(job, measured, "above plain", scores[0] > scores[1])
+
+
 def job_match():
     start = Graph.from_edges([(i, (i + k + 1) % 1000) for i in range(1000) for k in range(5)], 1000)
     model = margem.compose("markov", learner="zero-margin")
@@ -95,7 +200,7 @@ def job_fit():
         )
         run = command(MARGEM, "markov", "fit", log)
         yield Row(
-            "The same from the CLI, with the simulated comparison",
+            "The same from the CLI, with every effect tested and the simulated comparison",
             f"{duration(run.seconds)}, {run.megabytes:.0f} MB",
         )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from margem_markov import History
+from margem_markov import Dynamics, Groups, Hazard, History, Period
 
 
 class Dense:
@@ -83,3 +83,41 @@ class Dense:
             found.append(np.logaddexp(tried, np.log(lull)) if lull and not state.any() else tried)
             self.advance(state)
         return np.array(found)
+
+
+def planted(seed, pairs, birth_rate=0.002, period=12):
+    """Return a model with random factors of groups, activity, period, memory and age."""
+    random, count = np.random.default_rng(seed), len(pairs.nodes)
+    roles = (2, count) if pairs.directed else count
+
+    def hazard(rate, spread, memory, age):
+        between = random.normal(0, spread, (3, 3))
+        between = between if pairs.ordered else np.triu(between) + np.triu(between, 1).T
+        logs = between, random.normal(0, spread, roles), random.normal(0, spread, period)
+        return Hazard(rate, *map(np.exp, logs), memory, age)
+
+    return Dynamics(
+        pairs=pairs,
+        groups=Groups(["a", "b", "c"], np.arange(count) % 3),
+        period=Period(period),
+        birth=hazard(birth_rate, 0.5, 20, [1, 0.5, 0.2]),
+        death=hazard(0.6, 0.3, 0.5, [1, 0.4]),
+    )
+
+
+def covered(truth, fitted):
+    """Mark each true factor that lies in its fitted interval, after the same choice of units."""
+    marks, possible = {}, truth.groups.possible_edges(truth.pairs) > 0
+    for name in "birth", "death":
+        true, best = getattr(truth, name), getattr(fitted, name)
+        low, high = getattr(fitted, f"{name}_interval")
+        values = {"rate": true.rate, "memory": true.memory, "activity": true.activity}
+        values["age"] = true.age[np.minimum(np.arange(len(best.age)), len(true.age) - 1)]
+        for effect in "groups", "period":
+            unit = getattr(true, effect)[getattr(best, effect) == 1][0]
+            values[effect], values["rate"] = getattr(true, effect) / unit, values["rate"] * unit
+        for effect, value in values.items():
+            lows, highs = np.asarray(getattr(low, effect)), np.asarray(getattr(high, effect))
+            free = (lows < highs) & (possible if effect == "groups" else True)
+            marks[f"{name} {effect}"] = ((lows <= value) & (value <= highs))[free]
+    return marks
