@@ -45,7 +45,7 @@ def job_growth():
     ratio = seconds[1_000_000] / seconds[10_000]
     yield Row(
         "Training on 1,000 short trips, on 1,000,000 edges against 10,000",
-        f"**{ratio:.2g} times as long**: {duration(seconds[1_000_000])}, {duration(seconds[10_000])}",
+        f"**{ratio:.2g} times as long**: {', '.join(map(duration, seconds.values()))}",
         "at most twice",
         ratio <= 2,
     )
@@ -75,8 +75,8 @@ def slow_million():
         f1, size = run.json["edge_f1"], model.stat().st_size / 1e6
     yield Row(
         "Training on 1,000,000 edges and 100,000 trips",
-        f"**{duration(run.seconds)}**, {run.megabytes:,.0f} MB; held-out edge F1 {f1['model']:.3f}, "
-        f"shortest route {f1['shortest_route']:.3f}; a model of {size:.1f} MB",
+        f"**{duration(run.seconds)}**, {run.megabytes:,.0f} MB; held-out edge F1 "
+        f"{f1['model']:.3f}, shortest route {f1['shortest_route']:.3f}; a model of {size:.1f} MB",
         "2 minutes, 3 GB",
         run.seconds <= 120 and run.megabytes <= 3072,
     )
@@ -112,7 +112,7 @@ def _turn_counts(maps, train, test):
     costs = np.zeros(network.n_parts)
     costs[-len(before) :] = np.log(np.bincount(before, counts)[before] / counts)
     planned = AStar().plan(test.X, costs)
-    return np.mean(list(map(network.similarity, map(network.rows, test.y), planned)))
+    return np.mean(list(map(network.similarity, map(network.rows, test.y), planned, strict=True)))
 
 
 def _streets(edges):

@@ -270,3 +270,40 @@ def test_a_damaged_record_is_refused(field):
     known[field] = known[field] + 1 if field in ("first", "last") else known[field][1:]
     with pytest.raises(ValueError, match="do not fit together"):
         features.verify()
+
+
+def test_an_oracle_from_elsewhere_gets_plain_arrays():
+    class Own(margem.Oracle):
+        structure, minimises, gives = "route", True, {"exact"}
+
+        def best(self, x, scores):
+            assert type(scores) is np.ndarray
+            return AStar().best(x, scores)
+
+    assert fit(TRIPS, ROUTES, oracle=Own(), max_passes=3).score(TRIPS, ROUTES) > 0.7
+
+
+@pytest.mark.parametrize("keywords", [{"rivals": "training"}, {"oracle": "bellman-ford"}])
+def test_other_searches_train_on_factors(keywords):
+    model = fit(TRIPS[:30], ROUTES[:30], max_passes=1, **keywords)
+    best, second = model.alternatives(TRIPS[0], 2)
+    assert list(best) == list(model.predict(TRIPS[:1])[0]) != list(second)
+
+
+def test_threads_checkpoints_and_warm_starts_keep_own_weights(tmp_path):
+    def crash(report):
+        if report.passes == 5:
+            raise RuntimeError
+
+    whole, saving = fit(TRIPS, ROUTES), {"checkpoint": tmp_path / "run", "checkpoint_seconds": 0}
+    assert np.array_equal(fit(TRIPS, ROUTES, threads=2).coef_, whole.coef_)
+    with pytest.raises(RuntimeError):
+        fit(TRIPS, ROUTES, callback=crash, **saving)
+    resumed = fit(TRIPS, ROUTES, **saving)
+    assert np.array_equal(resumed.coef_, whole.coef_)
+    assert resumed.held_out_ == whole.held_out_
+    before = cost_surface(whole, CITY)
+    city = network(lattice(), slice(None, None, -1))
+    whole.set_params(warm_start=True, max_passes=1, rate=0.001)
+    whole.fit([Trip(city, trip.start, trip.goal) for trip in TRIPS], ROUTES)
+    assert cost_surface(whole, CITY) == pytest.approx(before, rel=0.1)

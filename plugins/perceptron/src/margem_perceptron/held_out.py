@@ -66,7 +66,7 @@ class HeldOut:
         twice that for its shared weights, which are too few to overfit much, on any examples.
         `gain` and `error` compare what is kept with the plainest.
         """
-        baselines = getattr(plain.features, "baselines", lambda *_: {})(plain, self.rest)
+        baselines: Any = getattr(plain.features, "baselines", lambda *_: {})(plain, self.rest)
         found = {"model": self.scores(problem, weights)}
         found |= {name: self.scores(plain, own) for name, own in baselines.items()}
         means = {name: float(self.shares @ own) for name, own in found.items()}

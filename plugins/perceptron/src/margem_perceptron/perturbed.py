@@ -133,7 +133,7 @@ class Perturbed(Reviewed):
             current -= away * pull / (1 + pull)
         if limits:
             bounds = {"lower": limits.lower[shared], "upper": limits.upper[shared]}
-            attrs.evolve(limits, rows=limits.rows.take(shared, 1), **bounds).project(current, sizes)
+            attrs.evolve(limits, rows=limits.rows[:, shared].copy(), **bounds).project(current, sizes)
         self.current[shared], self.squares[shared] = current, squares
         self.weights[shared] += newest * (current - self.weights[shared])
 
@@ -160,7 +160,7 @@ def contrasts(
     examples, decoder = [problem.examples[number] for number in chunk.tolist()], problem.predictor
 
     def perturbed(rows: Any) -> Iterator[Any]:
-        latest = noisy = None
+        latest, noisy = None, weights
         for place, (example, scores) in enumerate(zip(examples, rows, strict=True)):
             if example.encoded is not latest:  # Examples on one input share the oracle's set-up.
                 latest = example.encoded

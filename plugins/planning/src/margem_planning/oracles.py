@@ -12,6 +12,7 @@ from margem_planning.maps.trip import Trip
 from margem_planning.search import bellman
 from margem_planning.search.lattice import Lattice
 from margem_planning.search.priced_maps import PricedNetwork, priced
+from margem_planning.search.prices import LAZY_COSTS
 from margem_planning.search.ranking import NO_ROUTE, Route, ranked
 from margem_planning.search.spaces import Space
 from margem_planning.search.tree import Tree
@@ -131,6 +132,7 @@ class Dijkstra(Planner):
     """Dijkstra's algorithm: expand outwards from the start in order of cost."""
 
     signed = False
+    gives = {"exact", LAZY_COSTS}
     needs = {"positive-costs"}
     refuses = {"discounts"}
 

@@ -27,6 +27,7 @@ from margem_planning.costs.variables import Classes
 from margem_planning.maps.moves import SLOPES
 from margem_planning.maps.trip import Trip
 from margem_planning.maps.turns import TURNS
+from margem_planning.search.prices import LAZY_COSTS
 
 type Encoded = Sites | networks.Streets
 
@@ -54,6 +55,7 @@ class RouteFeatures(CostLayout):
             routes[trip.map].append(output)
         self.kind, self.route_unit = inputs[0].map.kind, task.unit
         self.factors, self.kinds = "own weights" in task.composed_with, np.empty(0, np.uint8)
+        self.lazy = self.factors and LAZY_COSTS in task.composed_with
         kind = _KINDS[self.kind]
         kind.fit(self, routes)
         encoded = dict(zip(routes, kind.encode(self, list(routes), warns=False), strict=True))

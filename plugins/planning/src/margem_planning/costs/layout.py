@@ -58,6 +58,8 @@ class CostLayout(margem.FeatureMap):
     """The mean length of an edge on the training routes."""
     route_unit: float = learned(1.0)
     """The task's unit of amounts: the mean training route's length, or its count of edges."""
+    lazy: bool = learned(False)
+    """Whether the oracle works out costs itself, only on the edges that it reaches."""
     networks: list[dict[str, Any]] = learned(())
     """The `identity.record` of each network that has own weights."""
     kinds: np.ndarray = learned()

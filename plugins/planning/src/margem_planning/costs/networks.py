@@ -68,9 +68,9 @@ def encode(layout: CostLayout, networks: Sequence[Network], warns: bool) -> list
                 "their costs come from their attributes alone",
                 stacklevel=2,
             )
-        rows = edges.edge_rows(network, layout.variables, layout.unit)
-        turn_rows = edges.turn_rows(network, layout.turn_variables)
-        encoded.append(Streets(layout, *map(read_only, (rows, turn_rows, network.turn_kinds)), own))
+        rows = read_only(edges.edge_rows(network, layout.variables, layout.unit))
+        turn_rows = read_only(edges.turn_rows(network, layout.turn_variables))
+        encoded.append(Streets(layout, rows, turn_rows, read_only(network.turn_kinds), own))
     return encoded
 
 
@@ -97,9 +97,12 @@ def fastest(layout: CostLayout) -> Floats | None:
 
 def own_means(layout: CostLayout, weights: Floats) -> Floats:
     """Return what stands in for the own weight of an unknown edge, then of each kind of turn."""
-    counts = np.maximum(np.bincount(layout.kinds, minlength=1 + len(TURNS)), 1)
     own = weights[layout.first_own :][: len(layout.kinds)]
-    return np.bincount(layout.kinds, own, len(counts)) / counts
+    return np.bincount(layout.kinds, own, 1 + len(TURNS)) / _kind_counts(layout)
+
+
+def _kind_counts(layout: CostLayout) -> Ints:
+    return np.maximum(np.bincount(layout.kinds, minlength=1 + len(TURNS)), 1)
 
 
 def _check_headings(layout: CostLayout, network: Network) -> None:
@@ -129,7 +132,8 @@ class Streets:
         """Return the cost of every part."""
         costs = np.asarray(LazyCosts(self._prices(weights)))
         if self.layout.networks and not self.layout.factors:
-            count, means = len(self.rows), own_means(self.layout, weights)
+            count, unchanged = len(self.rows), self.own and isinstance(self.own.edges, slice)
+            means = np.zeros(1) if unchanged else own_means(self.layout, weights)
             if self.own is None:
                 costs[count : count + len(TURNS)] += means[1:]
             own = _gathered(weights, self.own.edges, means[0]) if self.own else means[0]
@@ -138,7 +142,7 @@ class Streets:
 
     def search_costs(self, weights: Floats) -> Any:
         """Return the costs in the form that is quickest to search."""
-        if self.layout.factors:
+        if self.layout.lazy:
             return LazyCosts(self._prices(weights))
         return self.costs(weights)
 
@@ -151,13 +155,11 @@ class Streets:
         if self.own is not None and isinstance(self.own.edges, slice):
             return index, value
         # What is not on a known edge or turn spreads evenly over the own weights of its kind.
-        known = np.bincount(layout.kinds[index[layout.first_own :] - layout.first_own],
-                            value[layout.first_own :], 1 + len(TURNS))  # fmt: skip
-        rest = np.append(value[0] / CONSTANT, value[layout.width :][: len(TURNS)]) - known
-        shares = (rest / np.maximum(np.bincount(layout.kinds, minlength=len(rest)), 1))[
-            layout.kinds
-        ]
-        return np.append(index, layout.first_own + np.arange(len(shares))), np.append(value, shares)
+        own = slice(layout.first_own, None)
+        totals = np.append(value[0] / CONSTANT, value[layout.width :][: len(TURNS)])
+        rest = totals - np.bincount(layout.kinds[index[own] - own.start], value[own], len(totals))
+        shares = (rest / _kind_counts(layout))[layout.kinds]
+        return np.append(index, own.start + np.arange(len(shares))), np.append(value, shares)
 
     def step_direction(self, parts: Sparse, weights: Floats) -> tuple[Sparse, float]:
         """Return the gradient in the shared weights, each own weight's count, and the cost."""
@@ -172,7 +174,9 @@ class Streets:
         layout, weights, none = self.layout, read_only(weights), read_only(np.empty(0))
         factors = turns = none
         if self.own is not None:
-            neutral = 0.0 if layout.factors else own_means(layout, weights)[1:][self.turn_kinds]
+            neutral: Any = 0.0
+            if not (layout.factors or isinstance(self.own.turns, slice)):
+                neutral = own_means(layout, weights)[1:][self.turn_kinds]
             turns = _gathered(weights, self.own.turns, neutral)
             factors = _gathered(weights, self.own.edges, 0.0) if layout.factors else none
         kind_costs, shared = weights[layout.width :][: len(TURNS)], weights[: layout.first_own]

@@ -68,7 +68,7 @@ def survey(layout: CostLayout, maps: Sequence[Travelled]) -> dict[str, Any]:
 
 
 def _turns(maps: Sequence[Travelled], made: Floats) -> dict[str, Any]:
-    kinds = np.concatenate([found.encoded.turn_kinds for found in maps])
+    kinds = np.concatenate([found.encoded.turn_kinds for found in maps], dtype=np.intp)
     rows = np.concatenate([found.encoded.turn_rows for found in maps])
     possible = np.bincount(kinds, minlength=len(TURNS))
     sums = np.array([np.bincount(kinds, column, len(TURNS)) for column in rows.T])

@@ -16,6 +16,7 @@ from numpy import uint64
 import margem
 from margem import Floats
 from margem_planning.maps.network import TURNS, Network
+from margem_planning.search.queries import int64
 
 
 def read_only(array: Any) -> Any:
@@ -27,6 +28,9 @@ def read_only(array: Any) -> Any:
 
 _NO_COSTS, _NO_KINDS = read_only(np.empty(0)), read_only(np.empty(0, np.uint8))
 _NO_ROWS = read_only(np.empty((0, 0), np.float32))
+
+LAZY_COSTS = margem.Fact("lazy costs")
+"""What an oracle gives if it takes `LazyCosts` in place of an array."""
 
 NOISE_BITS = 10
 """A table of noise has two to this power of factors."""
@@ -100,7 +104,7 @@ def edge_price(prices: Prices, edge: int, trip: int) -> float:
     at = uint64(edge)
     if not len(prices.rows):
         return prices.edges[at] if len(prices.edges) else 0.0
-    price = _row_cost(prices.rows, at, prices.weights, np.int64(0))
+    price = _row_cost(prices.rows, at, prices.weights, int64(0))
     if len(prices.log_factors) and prices.log_factors[at] != 0:
         price *= np.exp(prices.log_factors[at])
     if len(prices.noise):
@@ -141,7 +145,7 @@ def _row_cost(rows: Any, row: Any, weights: Floats, first: int) -> float:
 def _fill_parts(prices: Prices, costs: Floats) -> None:
     edges, kinds = len(prices.rows), len(prices.kind_costs)
     for edge in range(edges):
-        costs[edge] = edge_price(prices, edge, np.int64(0))
+        costs[edge] = edge_price(prices, edge, int64(0))
     for kind in range(kinds):
         costs[edges + kind] = prices.kind_costs[kind]
     for link in range(len(prices.kinds)):
@@ -152,4 +156,4 @@ def _fill_parts(prices: Prices, costs: Floats) -> None:
 def fill_steps(prices: Prices, heads: Any, steps: Floats) -> None:
     """Fill in the cost of the step along every link."""
     for link in range(len(steps)):
-        steps[link] = link_price(prices, link, edge_price(prices, heads[link], np.int64(0)))
+        steps[link] = link_price(prices, link, edge_price(prices, heads[link], int64(0)))
