@@ -1,6 +1,8 @@
 """The SVM beside scikit-learn and scikit-learn-intelex, all at the tolerance 1e-3."""
 
 import functools
+import gzip
+import pickle
 import sys
 import tempfile
 import warnings
@@ -9,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_digits, load_svmlight_file, make_classification
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
@@ -136,6 +139,47 @@ def job_sparse():
         job, note = f"Linear fit, sparse {count:,} x {width:,}, C={C}", "{:.2%} and {:.2%}"
         row = versus(job, ours, {"LinearSVC": theirs}, 1, note.format(*accuracy))
         yield row._replace(met=bool(row.met and accuracy[0] >= accuracy[1] - 0.002))
+
+
+def tagged_words():
+    """Return CoNLL-2000's tokens as sparse rows of word features, with their two tags joined."""
+
+    def read(name):
+        with gzip.open(DATA / "sequences" / "conll2000" / name, "rt") as file:
+            lines = [line.split() or ["", "", ""] for line in file]
+        words = ["", *(line[0] for line in lines), ""]
+        rows = [
+            {f"w={w}": 1, f"p={words[i]}": 1, f"n={words[i + 2]}": 1, f"u={w.istitle()}": 1}
+            | {f"s{k}={w[-k:]}": 1 for k in (1, 2, 3)}
+            for i, w in enumerate(words[1:-1])
+            if w
+        ]
+        return rows, np.array([tag + chunk[0] for word, tag, chunk in lines if word])
+
+    (rows, y), (others, t), coder = read("train.txt.gz"), read("test.txt.gz"), DictVectorizer()
+    X, T = coder.fit_transform(rows), coder.transform(others)
+    for matrix in X, T:  # LinearSVC takes no 64-bit indices.
+        matrix.indices, matrix.indptr = np.int32(matrix.indices), np.int32(matrix.indptr)
+    return X, y, T, t
+
+
+def job_many_classes():
+    random, y = np.random.default_rng(1), np.arange(22_000) % 1000
+    X = random.normal(size=(1000, 20))[y] + random.normal(0, 0.3, (len(y), 20))
+    blobs = X[:20_000], y[:20_000], X[20_000:20_500], y[20_000:20_500]
+    jobs = (
+        ("Sparse text", tagged_words(), LinearSVC(), 3),
+        ("Dense", blobs, SVC(kernel="linear"), 2),
+    )
+    for name, (X, y, T, t), peer, factor in jobs:
+        models, other = (svm().fit(X[:3000], y[:3000]), peer), type(peer).__name__
+        ours, theirs = (timed(functools.partial(m.fit, X, y), 1)[0] for m in models)
+        note = " and ".join(
+            f"{m.score(T, t):.2%} in {len(pickle.dumps(m)) / 2**20:.1f} MB" for m in models
+        )
+        yield versus(f"{name}, {len(set(y)):,} classes", ours, {other: theirs}, factor, note)
+        ours, theirs = (timed(functools.partial(m.predict, T[:1]), 50, 1)[0] for m in models)
+        yield versus("The same, predict one row", ours, {other: theirs}, 1)
 
 
 def job_small():

@@ -52,7 +52,7 @@ def correct(
         for unit in live:
             score = table[unit, i] if dual else _dot(values, starts, indices, i, table, unit)
             score += table[unit, bias]
-            error = 0.0 if joint else _error(score, labels[i] == unit, activation)
+            error = 0.0 if joint else _error(score, labels[i] == unit, activation, 1e-9 * rate)
             if joint:
                 if unit == labels[i]:
                     own = score
@@ -155,12 +155,12 @@ def _update(
 
 
 @compiled(lean=True, inner=True)
-def _error(score: float, wanted: bool, activation: int) -> float:
-    """Return wanted - activation(score). The steps give 0 or 1, and the others -1 to 1."""
+def _error(score: float, wanted: bool, activation: int, tie: float) -> float:
+    """Return wanted - activation(score). The strict step errs on a score within `tie` of 0."""
     if activation == STEP:
         return 1.0 * wanted - 1.0 * (score > 0)
     if activation == STRICT_STEP:
-        return 1.0 * (wanted and score <= 0) - 1.0 * (not wanted and score >= 0)
+        return 1.0 * (wanted and score <= tie) - 1.0 * (not wanted and score >= -tie)
     if activation == RAMP:
         score = min(max(score, -1.0), 1.0)
     elif activation == SIGMOID:

@@ -98,8 +98,7 @@ class RowForm(Form):
         distances = np.where(np.isinf(leads), np.inf, 0.0)
         np.divide(leads, np.sqrt(np.abs(squares)), out=distances, where=squares > 0)
         least = float(distances.min())
-        rounding = 1e-13 * abs(scores).max()
-        return bool(leads.min() > rounding), least if least < np.inf else None
+        return bool(leads.min() > 0), least if least < np.inf else None
 
     @cached_property
     def signs(self) -> Floats:

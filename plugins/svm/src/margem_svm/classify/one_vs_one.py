@@ -37,7 +37,7 @@ class OneVsOne:
         size = 8 * len(weights) * (self.n_classes - 1)
         size += math.comb(self.n_classes, 2) * (500 + self.rows.shape[1])
         what = "numbers in one machine for each pair of classes"
-        limits.check(size, limits.ARRAY_VALUES, what, 'Use learner="perceptron".')
+        limits.check(size, limits.ARRAY_VALUES, what, 'Use no kernel, and multiclass="ovr".')
         rows, self.centre = _without_offsets(self.rows) if kernel.linear else (self.rows, None)
         rows = compressed(rows) if strategy.solver == COORDINATE else rows
         gram, hard = Gram(kernel, rows, problem.threads, self.n_classes > 2), math.inf == C

@@ -12,6 +12,7 @@ from margem import Floats, Ints, Matrix, Problem, Report, RowKernel, learned, se
 from margem_svm import qp
 from margem_svm.classify import voting
 from margem_svm.classify.one_vs_one import OneVsOne
+from margem_svm.classify.one_vs_rest import OneVsRest
 from margem_svm.solvers.gram import Dot
 from margem_svm.solvers.strategy import CVXOPT, SOLVERS, Strategy
 
@@ -19,7 +20,7 @@ _SCORES_AT_ONCE = 2**22
 
 
 class SVM(margem.Learner):
-    """The hard or soft margin SVM, with a machine for each pair of classes."""
+    """The hard or soft margin SVM, with a machine for each pair of classes or for each class."""
 
     needs = {"samples"}
     gives = {"dual", "certified"}
@@ -32,6 +33,12 @@ class SVM(margem.Learner):
         1e-3, "Stop when the optimality conditions and the relative gap are within this.", above=0
     )
     solver: str = setting("auto", "The method. All solve one problem.", choices=("auto", *SOLVERS))
+    multiclass: str = setting(
+        "auto",
+        "'ovo' is a machine for each pair of classes, as in SVC, and 'ovr' one for each class, as "
+        "in LinearSVC. 'auto' takes 'ovr' with no kernel on sparse text or hundreds of classes.",
+        choices=("auto", "ovo", "ovr"),
+    )
     decision_function_shape: str = setting(
         "ovr", "With three classes or more, score each class or each pair.", choices=("ovr", "ovo")
     )
@@ -39,6 +46,7 @@ class SVM(margem.Learner):
     max_passes: int = setting(1000, "Stop after this many passes, of a few seconds each.", low=1)
 
     support: Ints = learned()
+    """None for a machine for each class, where `weights` has a column for each machine."""
     counts: Ints = learned()
     basis: Matrix = learned()
     coefficients: Floats = learned()
@@ -56,8 +64,24 @@ class SVM(margem.Learner):
             raise margem.InputError("only one class has rows with weight; an SVM needs two classes")
         with problem.threads:
             kernel.fit(problem.rows, problem.sample_weights)
-            trainer = OneVsOne(problem, kernel, self.C, Strategy(self.solver, self.tol))
+            trainer = (
+                OneVsRest(problem, self.C, self.tol)
+                if self._against_rest(problem)
+                else OneVsOne(problem, kernel, self.C, Strategy(self.solver, self.tol))
+            )
             problem.workspace["trainer"], self.states = trainer, trainer.begin()
+
+    def _against_rest(self, problem: Problem) -> bool:
+        usual = (self.solver, self.decision_function_shape) == ("auto", "ovr")
+        possible = usual and not problem.kernel and math.isfinite(self.C)
+        if self.multiclass == "ovr" and not possible:
+            raise margem.CompositionError(
+                'multiclass="ovr" takes no kernel, solver, C=inf or decision_function_shape="ovo"'
+            )
+        rows, pairs = problem.rows, math.comb(problem.features.channels, 2)
+        text = not isinstance(rows, np.ndarray) and rows.shape[1] > 1000 and pairs > 1
+        better = text or (pairs > 100 and pairs * (500 + rows.shape[1]) > 2e7)
+        return self.multiclass == "ovr" or (self.multiclass == "auto" and possible and better)
 
     def step(self, problem: Problem, report: Report) -> None:
         with problem.threads:
@@ -79,8 +103,11 @@ class SVM(margem.Learner):
     # Predicting
 
     def predict(self, problem: Problem) -> Any:
-        n_classes, labels = len(self.counts), []
+        n_classes, labels = problem.features.channels, []
         for rows in self._blocks(problem.rows):
+            if self.support is None:
+                labels.append(self._class_scores(problem, rows).argmax(axis=1))
+                continue
             votes = voting.votes(self._pair_scores(problem, rows, signs_only=True), n_classes)
             if self.break_ties and n_classes > 2:
                 ranked = np.sort(votes)
@@ -90,6 +117,9 @@ class SVM(margem.Learner):
         return np.concatenate(labels)
 
     def decision_function(self, problem: Problem) -> Floats:
+        if self.support is None:
+            scores = problem.rows @ self.weights + self.biases
+            return scores[:, 0] if len(self.biases) == 1 else scores
         by_pair = len(self.counts) == 2 or self.decision_function_shape == "ovo"
         score = self._pair_scores if by_pair else self._class_scores
         scores = np.concatenate([score(problem, rows) for rows in self._blocks(problem.rows)])
@@ -104,6 +134,9 @@ class SVM(margem.Learner):
             yield rows if count <= step else rows[start : start + step]
 
     def _class_scores(self, problem: Problem, rows: Matrix) -> Floats:
+        if self.support is None:
+            scores = rows @ self.weights + self.biases
+            return np.hstack([-scores, scores]) if len(self.biases) == 1 else scores
         return voting.class_scores(self._pair_scores(problem, rows), len(self.counts))
 
     def _pair_scores(self, problem: Problem, rows: Matrix, signs_only: bool = False) -> Floats:
@@ -119,6 +152,8 @@ class SVM(margem.Learner):
 
     def attributes(self, problem: Problem) -> dict[str, Any]:
         """Give SVC's attributes. With two classes its signs favour the second."""
+        if self.support is None:
+            return {"coef_": self.weights.T, "intercept_": self.biases}
         sign = -1.0 if len(self.counts) == 2 else 1.0
         precomputed = "precomputed" in problem.capabilities
         found = {
@@ -131,24 +166,31 @@ class SVM(margem.Learner):
         return found | {"coef_": sign * self.weights} if _kernel(problem).linear else found
 
     def verify_against(self, problem: Problem) -> None:
-        n_classes, size = problem.features.channels, len(self.support)
-        machines, width = math.comb(n_classes, 2), problem.rows.shape[1]
-        floats = [(self.coefficients, (n_classes - 1, size)), (self.biases, (machines,))]
-        if _kernel(problem).linear:
-            floats.append((self.weights, (machines, width)))
-        entries = self.basis if isinstance(self.basis, np.ndarray) else self.basis.data
-        floats.append((entries, entries.shape))
-        if not (
-            all(
-                a.shape == shape and a.dtype == float and np.isfinite(a).all()
-                for a, shape in floats
+        n_classes, width = problem.features.channels, problem.rows.shape[1]
+        if self.support is None:
+            machines = n_classes - (n_classes == 2)
+            arrays, sound = [(self.weights, (width, machines), "f")], True
+        else:
+            machines, size = math.comb(n_classes, 2), len(self.support)
+            entries = self.basis if isinstance(self.basis, np.ndarray) else self.basis.data
+            arrays = [
+                (self.coefficients, (n_classes - 1, size), "f"),
+                (entries, entries.shape, "f"),
+            ]
+            arrays += [(self.support, (size,), "i"), (self.counts, (n_classes,), "i")]
+            arrays += [(self.weights, (machines, width), "f")] * _kernel(problem).linear
+            sound = self.basis.shape == (
+                size,
+                1 if "precomputed" in problem.capabilities else width,
             )
-            and self.basis.shape == (size, 1 if "precomputed" in problem.capabilities else width)
-            and (self.support.shape, self.support.dtype.kind) == ((size,), "i")
-            and (self.counts.shape, self.counts.dtype.kind) == ((n_classes,), "i")
-            and 0 <= self.counts.min() <= self.counts.max() <= size == self.counts.sum()
-        ):
-            raise ValueError("the support vectors do not fit the classes and features")
+            sound &= 0 <= self.counts.min() <= self.counts.max() <= size == self.counts.sum()
+        for array, shape, kind in [*arrays, (self.biases, (machines,), "f")]:
+            if not (
+                sound
+                and (array.shape, array.dtype.kind) == (shape, kind)
+                and np.isfinite(array).all()
+            ):
+                raise ValueError("the machines do not fit the classes and features")
 
 
 def _kernel(problem: Problem) -> RowKernel:

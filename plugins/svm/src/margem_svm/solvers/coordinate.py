@@ -19,46 +19,42 @@ def descend(
     """Sweep until the violation is within `target` or the budget is spent; count the steps."""
     rows, coefficients = binary.rows, point.coefficients.copy()
     weights = np.zeros(rows.shape[1]) if point.weights is None else point.weights.copy()
-    steps = _sweeps(
-        (rows.indptr, rows.indices, rows.data),
-        (binary.signs, binary.lower, binary.upper),
-        coefficients,
-        weights,
-        bias,
-        target / 2,
-        seed,
-    )
+    box = binary.signs, binary.lower, binary.upper, np.zeros(len(binary))
+    arrays = rows.indptr, rows.indices, rows.data, np.arange(len(binary))
+    rho = 0.02 * (rows.data @ rows.data) / len(binary) + 1e-300
+    steps = sweeps(arrays, box, coefficients, weights, bias, rho, True, target / 2, _WORK, seed)
     return binary.evaluate(binary.balanced(coefficients)), steps
 
 
 @compiled(reorder=True)
-def _sweeps(
-    rows: tuple[Ints, Ints, Floats],
-    box: tuple[Floats, Floats, Floats],
-    coefficients: Floats,
-    weights: Floats,
-    bias: float,
-    target: float,
-    seed: int,
-) -> int:
-    (starts, indices, values), (signs, lower, upper) = rows, box
-    count = len(signs)
-    squares, order, rho = np.empty(count), np.empty(count, np.int64), 1e-300
+def sweeps(
+    rows: tuple[Ints, Ints, Floats, Ints], box: tuple[Floats, Floats, Floats, Floats],
+    coefficients: Floats, weights: Floats, bias: float, rho: float, free_bias: bool,
+    target: float, budget: float, seed: int,
+) -> int:  # fmt: skip
+    """Improve c and w in place, and return the steps. Without `free_bias`, b is just ρ·Σ c.
+
+    `rows` is a CSR matrix and the numbers of the rows in use. `box` has their signs, their bounds,
+    and what a squared hinge adds to the diagonal of K.
+    """
+    (starts, indices, values, members), (signs, lower, upper, ridge) = rows, box
+    count, total = len(signs), 0.0
+    squares, order = np.empty(count), np.empty(count, np.int64)
     for i in range(count):
-        square = 0.0
-        for k in range(starts[i], starts[i + 1]):
+        square = rho + ridge[i]
+        for k in range(starts[members[i]], starts[members[i] + 1]):
             square += values[k] * values[k]
-        squares[i], order[i] = square, i
-        rho += 0.02 * square / count
-    active, total, top, bottom, work, steps = count, 0.0, np.inf, -np.inf, 0, 0
+        squares[i], order[i], total = square, i, total + coefficients[i]
+    active, top, bottom, work, steps = count, np.inf, -np.inf, 0, 0
     woken = 0
-    while work < _WORK:
+    while work < budget:
         seed = shuffle(order[:active], seed)
         complete, highest, lowest, kept = active == count, 0.0, 0.0, 0
         for place in range(active):
             i = order[place]
-            index, value = indices[starts[i] : starts[i + 1]], values[starts[i] : starts[i + 1]]
-            score = bias + rho * total
+            first, end = starts[members[i]], starts[members[i] + 1]
+            index, value = indices[first:end], values[first:end]
+            score = bias + rho * total + ridge[i] * coefficients[i]
             for k in range(len(index)):
                 score += weights[np.uint64(index[k])] * value[k]
             residual, old = signs[i] - score, coefficients[i]
@@ -67,16 +63,16 @@ def _sweeps(
                 continue  # Firmly at its bound: set aside until the next complete sweep.
             order[place], order[kept] = order[kept], i
             kept += 1
-            new = min(max(old + residual / (squares[i] + rho), lower[i]), upper[i])
+            new = min(max(old + residual / squares[i], lower[i]), upper[i])
             if new != old:
                 highest, lowest = max(highest, residual), min(lowest, residual)
                 coefficients[i], total = new, total + new - old
                 for k in range(len(index)):
                     weights[np.uint64(index[k])] += (new - old) * value[k]
         steps += active
-        bias += rho * total
+        bias += rho * total * free_bias
         active, top, bottom = kept, highest + target, lowest - target
-        settled = highest - lowest + rho * abs(total) <= target
+        settled = highest - lowest + rho * abs(total) * free_bias <= target
         if settled and complete:
             break
         # The active rows may be unable to balance the rest, and would then drive b far off.
