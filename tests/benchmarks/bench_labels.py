@@ -66,7 +66,7 @@ def job_yeast():
         ("independent", {}, LinearSVC(loss="hinge"), 2),
         ("independent", {}, LinearSVC(), 2),
         ("RBF", {"kernel": "rbf"}, SVC(), None),
-        ("Chow-Liu tree", {"links": "tree"}, LinearSVC(loss="hinge"), None),
+        ("Chow-Liu tree", {"links": "tree"}, LinearSVC(loss="hinge"), 2),
     ):
         ours, accuracy = run(margem.compose("multilabel", **settings))
         theirs, their_accuracy = run(OneVsRestClassifier(peer))

@@ -1,6 +1,7 @@
 """Choice, multilabel and matching, from examples to answers."""
 
 import json
+import warnings
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy.sparse import csr_array
 from sklearn.metrics import f1_score, hamming_loss
 from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import check_estimator
 
 import margem
 from margem import InputError, testing
@@ -61,12 +63,76 @@ def test_one_vs_rest_conforms(case, check):
     check(case)
 
 
-def test_the_default_learner_suits_the_links(svm):
-    learners = [
-        margem.compose("multilabel", links=links).composition().names["learner"]
-        for links in ("none", "tree")
-    ]
-    assert learners == ["one-vs-rest", "structured-smo"]
+@pytest.mark.parametrize(
+    ("settings", "learner"),
+    [
+        ({}, "one-vs-rest"),
+        ({"links": "tree"}, "tree-svm"),
+        ({"links": "tree", "rivals": "training"}, "structured-smo"),
+        ({"links": "tree", "warm_start": True}, "structured-smo"),
+        ({"nonnegative": True}, "structured-smo"),
+    ],
+)
+def test_the_default_learner_suits_the_settings(svm, settings, learner):
+    assert margem.compose("multilabel", **settings).composition().names["learner"] == learner
+
+
+@pytest.mark.parametrize(
+    ("form", "settings"),
+    [
+        (np.array, {"links": "tree"}),
+        (csr_array, {"links": [("c", "a")], "C": 5.0}),
+        (np.array, {"links": "tree", "loss": "weighted-hamming", "label_weights": {"a": 3.0}}),
+        (np.array, {"links": "tree", "kernel": "rbf"}),
+        (np.array, {"links": "none"}),
+    ],
+)
+def test_tree_svm_reaches_the_optimum_that_the_general_learner_does(svm, form, settings):
+    pytest.importorskip("margem_kernels")
+    X, shares = form(ROWS), np.arange(80) % 3 / 2
+    ours, peer = (
+        margem.compose("multilabel", learner=name, tol=1e-5, **settings).fit(X, SETS, shares)
+        for name in ("tree-svm", "structured-smo")
+    )
+    assert ours.report_.converged
+    assert ours.report_.objective == pytest.approx(peer.report_.objective, rel=2e-5)
+    weights = ours.composition_.learner.weights
+    rivals = ours.problem(X, SETS).rivals(weights, loss=True)
+    slacks = rivals.losses - margem.sparse.dots(*rivals.differences, weights)[0]
+    objective = weights @ weights / 2 + settings.get("C", 1) * shares[rivals.examples] @ slacks
+    assert ours.report_.objective == pytest.approx(objective)
+
+
+@testing.parametrize(
+    testing.Case(margem.compose("multilabel", links="tree"), ROWS, SETS, name="tree-svm")
+)
+def test_tree_svm_conforms(case, check):
+    check(case)
+
+
+@pytest.mark.parametrize("links", ["none", [(0, 1), (0, 2)]])
+def test_rows_in_any_order_or_repeated_give_the_very_same_weights(links):
+    counts = np.arange(80) % 3
+    order = np.random.default_rng(0).permutation(np.arange(80).repeat(counts))
+    weighted = margem.compose("multilabel", links=links).fit(ROWS, MARKS, counts)
+    repeated = margem.compose("multilabel", links=links).fit(ROWS[order], MARKS[order])
+    assert weighted.coef_ == pytest.approx(repeated.coef_, abs=1e-12)
+
+
+@pytest.mark.parametrize("links", ["none", "tree"])
+def test_multilabel_passes_scikit_learns_checks(links):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        results = check_estimator(margem.compose("multilabel", links=links), on_fail=None)
+    assert len(results) > 60
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+def test_a_flat_y_of_two_classes_is_one_label(tmp_path):
+    y = np.array(["no", "yes"])[MARKS[:, 0]]
+    one_vs_rest().fit(ROWS, y).save(tmp_path / "model")
+    flat, column = margem.load(tmp_path / "model"), one_vs_rest().fit(ROWS, MARKS[:, :1])
+    assert (flat.predict(ROWS) == "yes").tolist() == column.predict(ROWS)[:, 0].tolist()
+    assert flat.evaluate(ROWS, y)["accuracy"] == column.score(ROWS, MARKS[:, :1])
 
 
 def test_multilabel_learns_in_any_units_and_answers_in_them():
@@ -118,7 +184,8 @@ def test_multilabel_figures_equal_scikit_learns_and_count_unseen_labels():
     ("task", "X", "y", "message"),
     [
         (Multilabel(), [[1], [2]], [[0, 2], [1, 0]], r"y\[0, 1\] is 2"),
-        (Multilabel(), [[1], [2]], ["ab", "c"], r"y\[0\] is 'ab'"),
+        (Multilabel(), [[1], [2]], ["ab", {"c"}], r"y\[0\] is 'ab'"),
+        (Multilabel(), [[1], [2], [3]], list("abc"), "has 3 classes. Use the classify task"),
         (Multilabel(), [[1], [2]], [set(), set()], "no row has a label"),
         (Multilabel(links=[(0, 1), (1, 2), (2, 0)]), ROWS, MARKS, "cycle"),
         (Multilabel(links=[(0, 0)]), ROWS, MARKS, "cycle"),

@@ -37,4 +37,7 @@ def margem_oracles() -> dict[str, str]:
 
 @margem.hookimpl
 def margem_learners() -> dict[str, str]:
-    return {"one-vs-rest": "margem_labels.multilabel.one_vs_rest:OneVsRest"}
+    return {
+        "one-vs-rest": "margem_labels.multilabel.one_vs_rest:OneVsRest",
+        "tree-svm": "margem_labels.multilabel.tree_svm:TreeSvm",
+    }

@@ -1,6 +1,6 @@
 """Check a matrix once, and hand out its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ class MatrixRows(Sequence[Any]):
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.matrix) if isinstance(self.matrix, np.ndarray) else super().__iter__()
 
     def __getitem__(self, number: Any) -> Any:
         matrix = self.matrix

@@ -1,12 +1,24 @@
-"""The rows that every label scores, in the form that this plugin's compiled learners take."""
+"""What the two SVMs of this task share: the rows that every label scores, as plain arrays."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from margem import Floats, Ints, Matrix, Problem, compiled, sparse
+from margem import (
+    Floats,
+    Ints,
+    Learner,
+    Matrix,
+    Problem,
+    Report,
+    compiled,
+    setting,
+    sparse,
+    working,
+)
 from margem_labels.columns.matrices import stacked
 from margem_labels.multilabel.features import LabelFeatures
+from margem_labels.multilabel.tree import PER_LABEL
 
 type Csr = tuple[Ints, np.ndarray, Floats, float]
 """Row starts, columns (none if the rows are dense), values, and the feature of the bias."""
@@ -16,6 +28,12 @@ class LabelRows(NamedTuple):
     matrix: Csr
     norms: Floats
     """The squared length of each row, with the bias."""
+    margins: Floats
+    """The loss of getting each label of each row wrong."""
+    order: Ints
+    """The rows that count, each once, in an order that depends only on what they hold."""
+    shares: Floats
+    """The weight of each row in `order`, with that of its copies."""
     width: int
     size: int
     places: Ints | None
@@ -31,22 +49,56 @@ class LabelRows(NamedTuple):
         return weights
 
 
-def label_rows(problem: Problem) -> LabelRows:
+class LabelSvm(Learner):
+    """A learner of the structured SVM that keeps a weight vector for each label."""
+
+    structure = "label-tree"
+    needs = {PER_LABEL, "additive"}
+    gives = {"certified"}
+    refuses = {"constraints", "warm_start", "training rivals"}
+
+    C: float = setting(1.0, "The cost of a unit of slack, against ½‖w‖².", above=0)
+    max_passes: int = setting(1000, "Stop after this many passes.", low=1)
+
+    table: Floats = working()
+    """The weights and bias of each label."""
+
+    def start(self, problem: Problem) -> None:
+        rows = problem.workspace["rows"] = _label_rows(problem)
+        self.weights = problem.feasible()
+        self.table = np.zeros((problem.features.channels, rows.width + 1))
+
+    def finish(self, problem: Problem, report: Report) -> None:
+        self.weights = problem.workspace["rows"].weights_from(self.table)
+
+    def decision_function(self, problem: Problem) -> Floats:
+        scores = super().decision_function(problem)
+        return scores[:, 0] if problem.task.is_flat else scores
+
+
+def _label_rows(problem: Problem) -> LabelRows:
     """Take the rows as they are from this plugin's feature map, or else ask the map for them."""
     rows: Matrix
     if type(problem.features) is LabelFeatures:
         rows, places, bias = stacked(problem.encoded), None, 1.0
     else:
         (rows, places), bias = _through_features(problem), 0.0
+    matrix, margins = _as_csr(rows, bias), _margins(problem)
+    answers = _as_csr(np.column_stack([margins, problem.outputs]), 0.0)
+    keys = _fingerprints(matrix, 0) + _fingerprints(answers, rows.shape[1])
+    _, order, copies = np.unique(keys, return_index=True, return_inverse=True)
+    shares = np.bincount(order[copies], problem.example_weights, len(problem))
+    order, norms = order[shares[order] > 0], _squared_norms(matrix)
+    return LabelRows(matrix, norms, margins, order, shares, rows.shape[1], problem.size, places)
+
+
+def _as_csr(rows: Matrix, bias: float) -> Csr:
     if isinstance(rows, np.ndarray):
-        starts = np.arange(len(rows) + 1) * rows.shape[1]
-        matrix: Csr = starts, np.empty(0, np.int32), rows.reshape(-1), bias
-    else:
-        matrix = rows.indptr.astype(np.int64), rows.indices, rows.data, bias
-    return LabelRows(matrix, _squared_norms(matrix), rows.shape[1], problem.size, places)
+        return np.arange(len(rows) + 1) * rows.shape[1], np.empty(0, np.int32), rows.ravel(), bias
+    return rows.indptr.astype(np.int64), rows.indices, rows.data, bias
 
 
-def margins_of(problem: Problem) -> Floats:
+def _margins(problem: Problem) -> Floats:
     """Return the loss of getting each label of each row wrong, under a loss that adds up."""
     count, loss = problem.features.channels, problem.loss
     if hasattr(loss, "penalties_many"):
@@ -79,6 +131,21 @@ def _through_features(problem: Problem) -> tuple[Floats, Ints]:
         for x, used in witnesses:
             own[used] = features(x, sparse.indicator([label]))[0]
     return rows, places
+
+
+@compiled
+def _fingerprints(matrix: Csr, first_column: int) -> np.ndarray:
+    """Return a 64-bit hash of each row, which is the same whether it is dense or sparse."""
+    starts, columns, values, _ = matrix
+    bits, keys, half = values.view(np.uint64), np.zeros(len(starts) - 1, np.uint64), np.uint64(32)
+    for row in range(len(keys)):
+        for k in range(starts[row], starts[row + 1]):
+            column = np.uint64(first_column + (columns[k] if len(columns) else k - starts[row]))
+            key = (bits[k] ^ bits[k] >> half) + column * np.uint64(0x9E3779B97F4A7C15)
+            key = (key ^ key >> half) * np.uint64(0xBF58476D1CE4E5B9)
+            key = (key ^ key >> half) * np.uint64(0x94D049BB133111EB)
+            keys[row] += key ^ key >> half if values[k] != 0.0 else np.uint64(0)
+    return keys
 
 
 @compiled(reorder=True)

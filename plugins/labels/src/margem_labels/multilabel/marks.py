@@ -1,6 +1,6 @@
 """Sets of labels as users give them: a 0/1 matrix, or a collection of labels for each row."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,36 @@ from margem import InputError, limits
 from margem_labels.columns import frames, labelling, matrices
 
 _FORMS = "y must be a 0/1 matrix with a column for each label, or a set of labels for each row"
+
+
+def is_flat(y: Any) -> bool:
+    """Say whether y is a single label: a class for each row, or a column that is not 0/1."""
+    if hasattr(y, "tocsr"):
+        return False
+    if (table := matrices.numbers(y)) is not None:
+        return table.ndim == 1 or (table.shape[1:] == (1,) and not np.isin(table, (-1, 0, 1)).all())
+    kinds = set(map(type, y)) if frames.as_frame(y) is None and isinstance(y, Iterable) else ()
+    return bool(kinds) and all(
+        issubclass(k, str | bytes) or not issubclass(k, Collection) for k in kinds
+    )
+
+
+def two_classes(y: Any) -> np.ndarray:
+    """Return the classes of a single label, which stand for off and on."""
+    if len(classes := labelling.distinct(labelling.as_labels(y))) != 2:
+        raise InputError(
+            f"Only binary classification is supported for a flat y, but it has {len(classes)} "
+            f"class{'es' * (len(classes) != 1)}. Use the classify task, or else {_FORMS}"
+        )
+    return classes
+
+
+def from_flat(y: Any, classes: np.ndarray) -> np.ndarray:
+    """Return the 0/1 column of a single label."""
+    numbers = labelling.numbered(labels := labelling.as_labels(y), classes)
+    if (numbers < 0).any():
+        raise InputError(f"y has {labels.item(numbers.argmin())!r}; give one of {classes.tolist()}")
+    return numbers.astype(np.uint8)[:, None]
 
 
 def are_sets(y: Any) -> bool:

@@ -10,27 +10,9 @@ then measures the duality gap.
 
 import numpy as np
 
-from margem import (
-    CompositionError,
-    Floats,
-    Ints,
-    Learner,
-    Problem,
-    Report,
-    compiled,
-    setting,
-    shuffle,
-    working,
-)
-from margem_labels.multilabel.label_rows import (
-    Csr,
-    LabelRows,
-    add_row,
-    label_rows,
-    margins_of,
-    row_score,
-)
-from margem_labels.multilabel.tree import INDEPENDENT, PER_LABEL
+from margem import Floats, Ints, Problem, Report, compiled, setting, shuffle, working
+from margem_labels.multilabel.label_rows import Csr, LabelSvm, add_row, row_score
+from margem_labels.multilabel.tree import INDEPENDENT
 
 type _Label = tuple[np.ndarray, Floats, Floats, Floats, Floats, np.ndarray]
 """One label's y, m and C·s, and then its weights, multipliers and mask of active rows."""
@@ -39,32 +21,23 @@ _VISITS = 4
 """The rows that a pass may visit, as a multiple of all rows."""
 
 
-class OneVsRest(Learner):
+class OneVsRest(LabelSvm):
     """An SVM for each label, by coordinate ascent. The fastest for independent labels."""
 
-    structure = "label-tree"
-    needs = {INDEPENDENT, PER_LABEL, "additive"}
-    gives = {"certified"}
-    refuses = {"constraints", "warm_start"}
+    needs = {*LabelSvm.needs, INDEPENDENT}
 
-    C: float = setting(1.0, "The cost of a unit of slack, against ½‖w‖².", above=0)
-    max_passes: int = setting(1000, "Stop after this many passes.", low=1)
     tol: float = setting(1e-3, "Stop at this duality gap, relative to the objective.", above=0)
 
-    table: Floats = working()
-    """The weights and bias of each label."""
     multipliers: Floats = working()
     active: np.ndarray = working()
     objectives: Floats = working()
     """Each label's primal and dual objective."""
 
     def start(self, problem: Problem) -> None:
-        if problem.options.rivals != "oracle":
-            raise CompositionError("one-vs-rest trains against every output; use structured-smo")
-        rows, count = label_rows(problem), problem.features.channels
+        super().start(problem)
+        count, rows = len(self.table), problem.workspace["rows"]
         signs = np.where(np.transpose(problem.outputs), 1, -1).astype(np.int8, order="C")
-        problem.workspace.update(rows=rows, signs=signs, margins=margins_of(problem).T.copy())
-        self.weights, self.table = problem.feasible(), np.zeros((count, rows.width + 1))
+        problem.workspace.update(signs=signs, margins=rows.margins.T.copy())
         self.multipliers = np.zeros((count, len(problem)))
         self.active = np.ones((count, len(problem)), bool)
         self.objectives = np.tile([1.0, 0.0], (count, 1))
@@ -72,23 +45,19 @@ class OneVsRest(Learner):
     def step(self, problem: Problem, report: Report) -> None:
         seed = int(problem.random(report.passes).integers(2**31))
         rows, signs, margins = map(problem.workspace.__getitem__, ("rows", "signs", "margins"))
-        caps = self.C * problem.example_weights
+        caps = self.C * rows.shares
 
         def advance(label: int) -> None:
             problem.count_calls(0)
             given = signs[label], margins[label], caps
             state = self.table[label], self.multipliers[label], self.active[label]
-            _sweep(rows.matrix, (*given, *state), rows.norms, seed)
-            self.objectives[label] = _measure(rows.matrix, (*given, *state))
+            _sweep(rows.matrix, (*given, *state), rows.order, rows.norms, seed)
+            self.objectives[label] = _measure(rows.matrix, (*given, *state), rows.order)
 
         problem.threads.each(advance, self._unconverged())
         primal, dual = self.objectives.sum(axis=0).tolist()
         report.objective, report.gap = primal, (primal - dual) / primal if primal else 0.0
         report.converged = not len(self._unconverged())
-
-    def finish(self, problem: Problem, report: Report) -> None:
-        rows: LabelRows = problem.workspace["rows"]
-        self.weights = rows.weights_from(self.table)
 
     def _unconverged(self) -> Ints:
         primal, dual = self.objectives.T
@@ -96,14 +65,14 @@ class OneVsRest(Learner):
 
 
 @compiled(reorder=True)
-def _sweep(matrix: Csr, label: _Label, norms: Floats, seed: int) -> None:
+def _sweep(matrix: Csr, label: _Label, order: Ints, norms: Floats, seed: int) -> None:
     """Step on active rows in random order. A row whose multiplier stays put drops out."""
     signs, margins, caps, weights, multipliers, active = label
     rows, count, visits = np.empty(len(signs), np.int64), 0, 0
-    for row in range(len(signs)):
+    for row in order:
         rows[count] = row
         count += active[row]
-    while count and visits < _VISITS * len(signs):
+    while count and visits < _VISITS * len(order):
         seed, kept = shuffle(rows[:count], seed), 0
         for row in rows[:count]:
             shortfall = margins[row] - signs[row] * row_score(matrix, row, weights)
@@ -116,13 +85,13 @@ def _sweep(matrix: Csr, label: _Label, norms: Floats, seed: int) -> None:
 
 
 @compiled(reorder=True)
-def _measure(matrix: Csr, label: _Label) -> tuple[float, float]:
+def _measure(matrix: Csr, label: _Label, order: Ints) -> tuple[float, float]:
     """Return the primal and dual objectives, and mark the rows whose multipliers could move."""
     signs, margins, caps, weights, multipliers, active = label
     penalty = risk = gain = 0.0
     for weight in weights:
         penalty += 0.5 * weight * weight
-    for row in range(len(signs)):
+    for row in order:
         shortfall = margins[row] - signs[row] * row_score(matrix, row, weights)
         risk += caps[row] * max(shortfall, 0.0)
         gain += multipliers[row] * margins[row]

@@ -40,6 +40,8 @@ class Multilabel(RowTask):
     """The links, between label numbers."""
     in_sets: bool = learned(False)
     """Whether y came as sets, and so predictions go back as sets."""
+    is_flat: bool = learned(False)
+    """Whether y was one column of two classes. The second class is then the only label."""
 
     structure = "label-tree"
     defaults = {
@@ -48,7 +50,7 @@ class Multilabel(RowTask):
         "oracle": "label-tree",
         "learner": "structured-smo",
     }
-    specialists = ("one-vs-rest",)
+    specialists = ("one-vs-rest", "tree-svm")
     packages = {"structured-smo": "margem-svm"}
 
     def given(self) -> Set[str]:
@@ -57,9 +59,13 @@ class Multilabel(RowTask):
         )
         return set() if linked else {INDEPENDENT, "decisions"}
 
+    @property
+    def labels(self) -> np.ndarray:
+        return self.classes_[1:] if self.is_flat else self.classes_
+
     @cached_property
     def tree(self) -> Tree:
-        return rooted(len(self.classes_), self.pairs)
+        return rooted(len(self.labels), self.pairs)
 
     def needs_unit_size(self, columns: Schema) -> bool:
         """Scale, since the solvers stall otherwise, unless a gamma or a constraint fixes units."""
@@ -69,8 +75,11 @@ class Multilabel(RowTask):
 
     def fit_labels(self, batches: Iterable[Data], classes: Any) -> None:
         y = next(iter(batches)).y
-        self.in_sets = marks.are_sets(y)
-        if not self.in_sets:
+        self.is_flat = marks.is_flat(y)
+        self.in_sets = not self.is_flat and marks.are_sets(y)
+        if self.is_flat:
+            self.classes_ = marks.two_classes(y if classes is None else classes)
+        elif not self.in_sets:
             self.classes_ = np.array(marks.column_names(y) or range(marks.from_matrix(y).shape[1]))
         elif classes is None:
             self.classes_ = labelling.union(marks.labels_in(data.y) for data in batches)
@@ -84,9 +93,11 @@ class Multilabel(RowTask):
         return LinkedRows(super().inputs(X), self.tree)
 
     def outputs(self, inputs: Sequence[Any], y: Any) -> Any:
+        if self.is_flat:
+            return marks.from_flat(y, self.classes_)
         if marks.are_sets(y):
-            return marks.from_sets(y, self.classes_)
-        labels = self.classes_.tolist()
+            return marks.from_sets(y, self.labels)
+        labels = self.labels.tolist()
         table = marks.from_matrix(marks.in_order(y, labels))
         if table.shape[1] != len(labels):
             raise InputError(f"y has {table.shape[1]} labels, and training had {len(labels)}")
@@ -94,16 +105,18 @@ class Multilabel(RowTask):
 
     def answers(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         table = np.asarray(outputs, np.int64)
-        return [set(self.classes_[row > 0].tolist()) for row in table] if self.in_sets else table
+        if self.is_flat:
+            return self.classes_[table[:, 0]]
+        return [set(self.labels[row > 0].tolist()) for row in table] if self.in_sets else table
 
     def parts(self, x: Linked, output: Any) -> Sparse:
         return parts_of(output, x.tree.parents)
 
     def counted(self, x: Linked, n_parts: int) -> int:
-        return 2 * len(self.classes_)
+        return 2 * len(self.labels)
 
     def part_labels(self) -> list[Any]:
-        labels = self.classes_.tolist()
+        labels = self.labels.tolist()
         return [*labels, *(f"not {label}" for label in labels)]
 
     def same(self, output: Any, other: Any) -> bool:
@@ -121,8 +134,8 @@ class Multilabel(RowTask):
 
     def compared(self, y: Any, predictions: Any) -> tuple[list[Any], np.ndarray, np.ndarray]:
         """Return the labels and both 0/1 matrices. True labels unseen in training come last."""
-        labels, found = self.classes_.tolist(), self.outputs((), predictions)
-        if marks.are_sets(y):
+        labels, found = self.labels.tolist(), self.outputs((), predictions)
+        if not self.is_flat and marks.are_sets(y):
             labels += sorted(set(marks.labels_in(y).tolist()) - set(labels), key=str)
             truth = marks.from_sets(y, labelling.as_labels(labels))
         else:
@@ -145,7 +158,7 @@ class Multilabel(RowTask):
 
     def describe(self, model: Model) -> dict[str, Any]:
         """List the links and features. A link's pull, if positive, makes two labels agree."""
-        labels, parents = self.classes_.tolist(), self.tree.parents
+        labels, parents = self.labels.tolist(), self.tree.parents
         links = []
         features, weights = model.composition_.features, model.composition_.learner.weights
         if self.pairs and isinstance(features, LabelFeatures) and weights is not None:
@@ -180,12 +193,11 @@ class Multilabel(RowTask):
         super().estimator_tags(tags)
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         tags.classifier_tags.multi_class = False
-        tags.target_tags.single_output = False
 
     def find_labels(self, table: Table, free: list[str]) -> list[str]:
         from margem_labels.multilabel import files
 
-        known = [] if self.classes_ is None else self.classes_.tolist()
+        known = [] if self.classes_ is None else self.labels.tolist()
         if known and all(isinstance(name, str) and table.find(name) for name in known):
             return [table.need(name) for name in known]
         return files.find_labels(table, free, only_labels=bool(self.names and table.has_header))
@@ -201,7 +213,7 @@ class Multilabel(RowTask):
         if "label_sets" not in layout:
             layout = layout | self.plan_labels(tables, layout)
         y = files.read(tables, layout, self.known_classes(layout), self.ignore_case)
-        by_place = not (layout["label_sets"] or layout["header"]) and self.classes_ is not None
+        by_place = not (layout["label_sets"] or layout["header"]) and self.labels is not None
         return y.to_numpy() if by_place else y
 
     def write(self, path: Path, data: Data, predictions: Any) -> None:
@@ -213,12 +225,12 @@ class Multilabel(RowTask):
         rows.write(
             path,
             data,
-            files.answers(data.layout, self.classes_.tolist(), table, self.label_separator),
+            files.answers(data.layout, self.labels.tolist(), table, self.label_separator),
         )
 
     def verify(self) -> None:
         super().verify()
-        if not all(end in range(len(self.classes_)) for pair in self.pairs for end in pair):
+        if not all(end in range(len(self.labels)) for pair in self.pairs for end in pair):
             raise ValueError("a link does not fit the labels")
         _ = self.tree
 
@@ -227,10 +239,10 @@ class Multilabel(RowTask):
             return []
         if isinstance(self.links, str) and self.links == "tree":
             # In the order of their names, so that the order of y's columns breaks no tie.
-            order = np.argsort(self.classes_.astype(str), kind="stable").tolist()
+            order = np.argsort(self.labels.astype(str), kind="stable").tolist()
             tree = chow_liu(self.outputs((), data.y)[:, order] for data in batches)
             return [(order[first], order[second]) for first, second in tree]
-        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
+        numbers = {label: number for number, label in enumerate(self.labels.tolist())}
         try:
             return [(numbers[first], numbers[second]) for first, second in self.links]
         except (KeyError, TypeError, ValueError) as error:

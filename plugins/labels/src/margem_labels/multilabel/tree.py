@@ -1,6 +1,6 @@
 """Trees over labels, and the inputs that carry one to the oracle."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,9 @@ class LinkedRows(Sequence[Any]):
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __iter__(self) -> Iterator[Linked]:
+        return (Linked(row, self.tree) for row in self.rows)
 
     def __getitem__(self, number: Any) -> Any:
         kind = LinkedRows if isinstance(number, slice) else Linked

@@ -160,8 +160,11 @@ class Tagging(Task):
         return [flat[end - size : end] for size, end in zip(lengths, ends, strict=True)]
 
     def answers(self, inputs: Sequence[Sentence], outputs: Sequence[Ints]) -> list[list[Any]]:
-        names = np.fromiter(self.part_labels(), object)
-        return [names[tags].tolist() for tags in outputs]
+        return [self._tag_objects[output].tolist() for output in outputs]
+
+    @cached_property
+    def _tag_objects(self) -> np.ndarray:
+        return np.fromiter(self.part_labels(), object)
 
     # Parts
 
