@@ -6,6 +6,7 @@ import numpy as np
 
 import margem
 from margem import Floats
+from margem_planning.costs import grids
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.map import Map
 from margem_planning.maps.network import Network
@@ -21,6 +22,19 @@ def cost_surface(model: margem.Model, map: Map) -> Floats:
     """
     of_map: Any = {"grid": _cell_costs, "network": _edge_costs}[map.kind]
     return of_map(model, map)
+
+
+def place_factors(model: margem.Model, map: Map) -> Floats | None:
+    """Return H x W factors: what each place costs over what its layers say.
+
+    It is None where the model has learned nothing of the map's places, and on a network.
+    """
+    layout: Any = model.composition_.features
+    if not getattr(layout, "regions", None):
+        return None
+    grid: Any = map
+    factors = grids.place_factors(layout, grid, model.composition_.learner.weights)
+    return factors if abs(np.log(factors)).max() > grids.SLIGHT else None
 
 
 def _edge_costs(model: margem.Model, network: Network) -> Floats:

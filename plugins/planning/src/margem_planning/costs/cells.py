@@ -33,13 +33,13 @@ def fit_variables(examples: Sequence[tuple[Grid, Sequence[Ints]]]) -> list[Varia
     most = _SAMPLED_FOR_CLASSES if first.categories else _SAMPLED
     stride = math.ceil(math.sqrt(sum(area.n_sites for area, _ in examples) / most))
     for grid in {Frame.of(area).grid for area, _ in examples}:
-        _check_fills(grid, _layer_order(grid, first.names))
+        _check_fills(grid, layer_order(grid, first.names))
     samples = [_sample(area, routes, stride) for area, routes in examples]
     variables: list[Variable] = []
     for name in first.names:
         maps = []
         for grid, values, near in samples:
-            layer = _layer_order(grid, first.names)[len(variables)]
+            layer = layer_order(grid, first.names)[len(variables)]
             maps.append((values[:, layer], near, grid.categories.get(grid.names[layer], {})))
         if name in first.categories:
             variables.append(Classes.fit(name, [(at, at[near], own) for at, near, own in maps]))
@@ -77,7 +77,7 @@ class CellTable:
     def __attrs_post_init__(self) -> None:
         grid = self.frame.grid
         names = [variable.name for variable in self.variables]
-        self.layers = _layer_order(grid, names, self.by_position)
+        self.layers = layer_order(grid, names, self.by_position)
         for variable, layer in zip(self.variables, self.layers, strict=True):
             # Plain numbers may be the codes of known classes, but never the other way round.
             if grid.names[layer] in grid.categories:
@@ -123,7 +123,7 @@ class CellTable:
         return [block[inside][: bottom - top, : right - left] for block in blocks]
 
 
-def _layer_order(grid: Grid, names: Sequence[str], by_position: bool = False) -> list[int]:
+def layer_order(grid: Grid, names: Sequence[str], by_position: bool = False) -> list[int]:
     """Find the model's layers on a map by name. The map may have others too.
 
     Position counts only where there are no names to go by: the training map had none, or there is

@@ -17,7 +17,7 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints, Matrix, Sparse
-from margem_planning.costs import baselines, grids, identity, networks
+from margem_planning.costs import baselines, field, grids, identity, networks
 from margem_planning.costs.edges import PER_EDGE
 from margem_planning.costs.kernel import KernelCosts
 from margem_planning.costs.layout import CostLayout
@@ -183,7 +183,8 @@ class RouteFeatures(CostLayout):
 
     def verify(self) -> None:
         links = {"network": (len(TURNS),), "grid": (0, len(SLOPES))}.get(self.kind, ())
-        ends = [self.first_own, *(known["last"] for known in self.networks)]
+        owners = [*self.networks, *(field.Region(**record).span() for record in self.regions)]
+        ends = [self.first_own, *(known["last"] for known in owners)]
         if not (
             self.links.dtype == float
             and self.links.shape in [(length,) for length in links]
@@ -191,7 +192,7 @@ class RouteFeatures(CostLayout):
             and all(type(radius) is int and 0 < radius < 2**31 for radius in self.radii)
             and all(variable.width for variable in self.variables + self.turn_variables)
             and all(type(end) is int for end in ends)
-            and [*(known["first"] for known in self.networks), self.size] == ends == sorted(ends)
+            and [*(known["first"] for known in owners), self.size] == ends == sorted(ends)
             and all(map(identity.is_sound, self.networks))
             and self.kinds.dtype == np.uint8
             and self.kinds.shape == (0 if self.factors else self.size - self.first_own,)

@@ -34,6 +34,9 @@ class CostLayout(margem.FeatureMap):
     edge_weights: bool = setting(
         True, "On a network with enough routes, give each edge and each turn a weight."
     )
+    places: bool = setting(
+        True, "On a grid with enough routes, give the places that they pass costs of their own."
+    )
 
     kind: str = learned("grid")
     """The kind of the training maps."""
@@ -51,6 +54,8 @@ class CostLayout(margem.FeatureMap):
 
     radii: list[int] = learned(())
     """The radii of the blurs, in cells of the map."""
+    regions: list[dict[str, Any]] = learned(())
+    """The fields of each `field.Region`, whose knots have own weights."""
     by_position: bool = learned(False)
     """Whether unnamed layers are matched by position, as in models of format 1."""
 

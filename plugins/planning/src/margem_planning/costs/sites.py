@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints, Sparse
+from margem_planning.costs.field import Field
 
 Table = NDArray[np.float32]
 
@@ -32,6 +33,8 @@ class Sites:
     links: Floats
     """The feature of each slope."""
     corner: tuple[int, int] = (0, 0)
+    field: Field | None = None
+    """The factors of the places under these cells, if training routes came there."""
 
     @cached_property
     def table(self) -> Table:
@@ -61,6 +64,8 @@ class Sites:
                 band = self.make(top, min(top + step, rows))
                 _costs(band, 0, 0, len(band), columns, weights, costs[top * columns :])
         costs[self.count :] = self.links * weights[band.shape[2] :][: len(self.links)]
+        if self.field:
+            self.field.multiply(weights, costs[: self.count])
         return costs
 
     def search_costs(self, weights: Floats) -> Floats:
@@ -73,8 +78,16 @@ class Sites:
 
     def step_direction(self, parts: Sparse, weights: Floats) -> tuple[Sparse, float]:
         """Return the gradient of the parts' cost in the weights, and that cost."""
-        gradient = self.features(parts)
-        return gradient, margem.sparse.dot(weights, *gradient)
+        if not self.field:
+            gradient = self.features(parts)
+            return gradient, margem.sparse.dot(weights, *gradient)
+        (index, amount), cells = parts, parts[0] < self.count
+        factors, knots = self.field.along(index[cells], amount[cells], weights)
+        amount = amount.copy()
+        amount[cells] *= factors
+        shared = self.features((index, amount))
+        gradient = np.append(shared[0], knots[0]), np.append(shared[1], knots[1])
+        return gradient, margem.sparse.dot(weights, *shared)
 
 
 @margem.compiled(reorder=True)

@@ -21,6 +21,8 @@ class Painter(Protocol):
     """The height of the map over its width."""
     has_barriers: bool
     costs: np.ndarray
+    variable: str
+    """The layer or attribute that colours the terrain."""
     labels: list[str]
     """The classes that colour the terrain, named as `describe` names them."""
     classes: np.ndarray
@@ -32,6 +34,9 @@ class Painter(Protocol):
     def paint_terrain(self, axes: Any, palette: Mapping[str, str]) -> None: ...
 
     def paint_costs(self, axes: Any, costs: Any, norm: Normalize) -> None: ...
+
+    def paint_over(self, axes: Any, colours: Floats) -> None:
+        """Lay an RGBA colour for each site over the terrain."""
 
 
 def painter_for(map: Map, costs: np.ndarray, routes: Sequence[Any], per_length: bool) -> Painter:

@@ -1,6 +1,6 @@
 """Lay out the panels, routes and legends. A `Painter` draws each map itself."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -16,11 +16,13 @@ from matplotlib.patches import Patch
 import margem
 from margem_planning.explain.evaluation import shortest_routes
 from margem_planning.maps.map import Map
-from margem_planning.pictures.colours import BARRIER, COSTS, INK, OTHER, Palette
+from margem_planning.pictures import legends
+from margem_planning.pictures.colours import BARRIER, COSTS, FACTORS, INK, Palette
+from margem_planning.pictures.grids import GridPainter
 from margem_planning.pictures.painters import Painter, painter_for
-from margem_planning.surfaces import cost_surface
+from margem_planning.surfaces import cost_surface, place_factors
 
-_MAPS, _ROUTES, _LONGEST_NAME = 6, 5, 40
+_MAPS, _ROUTES = 6, 5
 _STYLES: dict[str, dict[str, Any]] = {
     "shortest": {"color": INK, "linewidth": 1.1, "linestyle": (0, (3, 2.5)), "zorder": 4},
     "observed": {"color": "#27c4f4", "linewidth": 5.5, "alpha": 0.85, "zorder": 3},
@@ -68,14 +70,19 @@ def draw_scenes(
     painters = [
         painter_for(scene.map, scene.costs, _of_kind(scene, "planned"), learned) for scene in scenes
     ]
-    ratios = _ratios(model, painters[0]) if isinstance(model, margem.Model) else {}
-    norm, unit, clipped = _scale(painters, ratios, learned)
-    labels = _commonest_labels(painters) if learned else []
+    ratios = legends.class_ratios(model, painters[0]) if isinstance(model, margem.Model) else {}
+    norm, unit, clipped = legends.cost_scale(painters, ratios, learned)
+    labels = legends.commonest_labels(painters) if learned else []
     palette = Palette(labels)
-    classes = _class_entries(labels, palette, ratios)
+    classes = legends.class_entries(labels, palette, ratios)
     if any(painter.has_barriers for painter in painters):
         classes.append((Patch(color=BARRIER), "barrier"))
-    panels = _panels(figure, painters, 1 + learned, [text for _, text in classes])
+    places = [place_factors(model, each.map) for each in scenes if isinstance(model, margem.Model)]
+    has_places = any(factors is not None for factors in places)
+    panels = _panels(figure, painters, 1 + learned + has_places, [text for _, text in classes])
+    if has_places:
+        _paint_places(figure, panels[:, 2], scenes, places)
+        panels = panels[:, :2]
     for scene, painter, pair in zip(scenes, painters, panels, strict=False):
         painter.paint_costs(pair[-1], painter.costs / unit, norm)
         _routes(pair[-1], painter, scene, "observed", len(scenes) > 1)
@@ -86,9 +93,30 @@ def draw_scenes(
             titles.insert(0, painter.subject)
         titles[0] = ": ".join(filter(None, [titles[0] * (len(scenes) == 1), scene.title]))
         for axes, title in zip(pair, titles, strict=True):
-            axes.set_title(title, loc="left", color=INK, fontsize=12 if len(scenes) == 1 else 8)
-    _colour_bar(figure, panels, norm, learned, clipped)
-    _legends(figure, scenes, classes)
+            axes.set_title(title, loc="left", color=INK, fontsize=_title_size(scenes))
+    label, ticks = ("relative cost per unit of length", "{x:g}×") if learned else ("cost", "{x:g}")
+    legends.colour_bar(figure, panels, ScalarMappable(norm, COSTS), label, ticks, clipped)
+    _add_legends(figure, scenes, classes)
+
+
+def _paint_places(
+    figure: FigureBase, panels: Any, scenes: Sequence[Scene], places: Sequence[Any]
+) -> None:
+    """Show on its own the part of each grid's costs that comes from places and not from layers."""
+    most = np.exp(max(abs(np.log(factors)).max() for factors in places if factors is not None))
+    norm = LogNorm(1 / most, most)
+    for axes, scene, factors in zip(panels, scenes, places, strict=False):
+        grid: Any = scene.map
+        painter = GridPainter(grid, np.ones(grid.shape) if factors is None else factors)
+        painter.paint_costs(axes, painter.costs, norm, FACTORS)
+        axes.set_title("Of that, by place", loc="left", color=INK, fontsize=_title_size(scenes))
+    legends.colour_bar(
+        figure, panels, ScalarMappable(norm, FACTORS), "factor of the place", "{x:g}×"
+    )
+
+
+def _title_size(scenes: Sequence[Scene]) -> int:
+    return 12 if len(scenes) == 1 else 8
 
 
 def _of_kind(scene: Scene, kind: str) -> list[Any]:
@@ -116,52 +144,6 @@ def _panels(
     return panels
 
 
-def _ratios(model: margem.Model, painter: Painter) -> dict[str, float]:
-    """Return the relative cost of each class that the painter shows, as `inspect` gives it."""
-    by_variable: dict[str, dict[str, float]] = defaultdict(dict)
-    for row in model.describe().get("costs", ()):
-        by_variable[row["of"]][row["value"]] = row["ratio"]
-    if (variable := getattr(painter, "variable", None)) in by_variable:
-        return by_variable[variable]
-    # A map's only layer may have another name than it had in training.
-    return max(by_variable.values(), key=lambda own: len(own.keys() & painter.labels), default={})
-
-
-def _commonest_labels(painters: Sequence[Painter]) -> list[str]:
-    counts = Counter[str]()
-    for painter in painters:
-        found = np.bincount(painter.classes[painter.classes >= 0], minlength=len(painter.labels))
-        counts.update(dict(zip(painter.labels, found.tolist(), strict=False)))
-    return [label for label, count in counts.most_common() if count]
-
-
-def _scale(
-    painters: Sequence[Painter], ratios: Mapping[str, float], learned: bool
-) -> tuple[Normalize, float, str]:
-    """Return the range of the colours, the cost that counts as 1, and the ends that are cut off.
-
-    Learned costs are on the scale of the legend's ratios, or else relative to their median.
-    """
-    costs = np.concatenate([painter.costs.ravel() for painter in painters])
-    expected = np.concatenate(
-        [
-            np.array([*(ratios.get(label, 1) for label in each.labels), 1])[each.classes].ravel()
-            for each in painters
-        ]
-    )
-    if not (known := np.isfinite(costs)).any():
-        return Normalize(1, 2), 1.0, "neither"
-    unit = float(np.median(costs[known] / expected[known]) or 1) if learned else 1.0
-    costs = costs[known] / unit
-    low, high = np.quantile(costs, [0.02, 0.95] if learned else [0, 1])
-    low, high = (min(low, expected.min()), max(high, expected.max())) if learned else (low, high)
-    below, above = bool(costs.min() < 0.99 * low), bool(costs.max() > 1.01 * high)
-    clipped = ("neither", "min", "max", "both")[learned * (below + 2 * above)]
-    if low > 0 and high > 4 * low:
-        return LogNorm(low, high), unit, clipped
-    return Normalize(low, max(high, low + 0.05 * abs(low), low + 1e-12)), unit, clipped
-
-
 def _routes(axes: Any, painter: Painter, scene: Scene, rival: str, small: bool) -> None:
     size = 0.6 if small else 1
     for kind in (rival, "planned"):
@@ -179,36 +161,7 @@ def _routes(axes: Any, painter: Painter, scene: Scene, rival: str, small: bool) 
             axes.plot(*point, marker, zorder=6, clip_on=False, scalex=False, scaley=False, **look)
 
 
-def _colour_bar(figure: FigureBase, panels: Any, norm: Any, learned: bool, clipped: str) -> None:
-    colours = ScalarMappable(norm, COSTS)
-    bar = figure.colorbar(colours, ax=panels, aspect=32, pad=0.015, shrink=0.9, extend=clipped)
-    bar.set_label("relative cost per unit of length" if learned else "cost")
-    bar.outline.set_visible(False)
-    low, high = norm.vmin, norm.vmax
-    if isinstance(norm, LogNorm):
-        steps = (1, 1.5, 2, 3, 5, 7) if high < 20 * low else (1, 2, 5) if high < 200 * low else (1,)
-        powers = range(int(np.log10(low)) - 1, int(np.log10(high)) + 1)
-        ticks = [step * 10.0**power for power in powers for step in steps]
-        bar.set_ticks([tick for tick in ticks if 0.999 * low <= tick <= high])
-        bar.minorticks_off()
-    bar.ax.yaxis.set_major_formatter("{x:g}" + "×" * learned)
-
-
-def _class_entries(
-    labels: Sequence[str], palette: Palette, ratios: Mapping[str, float]
-) -> list[tuple[Any, str]]:
-    """List the classes that have a colour of their own, cheapest first."""
-    entries = []
-    for label in sorted(palette, key=lambda label: (ratios.get(label, np.inf), label)):
-        name = label if len(label) <= _LONGEST_NAME else label[: _LONGEST_NAME - 1] + "…"
-        ratio = f": {float(f'{ratios[label]:.2g}'):g}×" if label in ratios else ""
-        entries.append((Patch(facecolor=palette[label], edgecolor=INK, lw=0.3), name + ratio))
-    if others := len(labels) - len(palette):
-        entries.append((Patch(color=OTHER), f"{others} rarer class{'es' * (others > 1)}"))
-    return entries
-
-
-def _legends(figure: FigureBase, scenes: Sequence[Scene], classes: Sequence[Any]) -> None:
+def _add_legends(figure: FigureBase, scenes: Sequence[Scene], classes: Sequence[Any]) -> None:
     """List the kinds of route below the maps, and the classes beside them."""
     routes: list[tuple[Any, str]] = [
         (Line2D([], [], **style), f"{kind} route")

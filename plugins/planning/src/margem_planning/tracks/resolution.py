@@ -74,10 +74,6 @@ def for_planning(trips: Sequence[Trip], cell: int) -> list[Trip]:
     return planned
 
 
-def on_map(trip: Trip, route: Ints) -> Ints:
-    return route
-
-
 def on_view(trip: Trip, route: Ints) -> Ints:
     """Return a route in the cells of the map itself as a route for a trip, perhaps on a view."""
     return trip.coarsened(route) if isinstance(trip, Leg) else route
