@@ -55,6 +55,7 @@ def test_a_trail_that_no_layer_shows_is_learned_from_the_tracks(model, tmp_path)
     model.save(tmp_path / "model")
     assert cost(margem.load(tmp_path / "model").predict(trips)) < 1.05 * cost(best)
     assert cost(trained(mapped(), places=False).predict(trips)) > 1.2 * cost(best)
+    assert "times what their layers say" in model.describe()["places"]
     factors = place_factors(model, mapped())
     assert factors[TRAIL].mean() < 0.9 * factors[~TRAIL].mean()
 
@@ -92,6 +93,16 @@ def test_a_step_sees_the_costs_that_the_planner_sees(model):
     assert total == pytest.approx(sparse.dot(cost_surface(model, trip.map).ravel(), *parts))
     knots_passed = trip.parts(route)[1].sum() / 10 / features.regions[0]["spacing"]
     assert value[index >= features.first_own].sum() == pytest.approx(knots_passed, rel=0.02)
+
+
+def test_a_track_that_ran_alone_leaves_no_trace():
+    trips, routes = examples(mapped(), 30, 0)
+    wide = mapped(np.pad(TERRAIN, ((0, 40), (0, 0))))
+    routes.append(np.array([(80, 5), (85, 20), (80, 40)]))
+    trips = [Trip(wide, route[0], route[-1]) for route in routes]
+    features = margem.compose("route", max_passes=1).fit(trips, routes).composition_.features
+    (region,) = features.regions
+    assert 30 < region["knots"][:, 0].max() * region["spacing"] < 60
 
 
 def test_a_few_routes_on_each_map_give_no_places():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.spatial import KDTree
 
-from margem import InputError, limits
+from margem import InputError
 from margem_planning.landscape import landscape
 from margem_planning.photo import COVER, land_cover
 from tests.planning.raster_files import Reader, array, grid, smooth, text
@@ -276,7 +276,7 @@ def test_sizes_are_checked_before_reading(monkeypatch):
         np.lib.format.write_array_header_1_0(stream, header)
     with pytest.raises(InputError, match="damaged"):
         grid("huge.npy")
-    monkeypatch.setattr(limits, "GRID_CELLS", 11)
+    monkeypatch.setattr("margem_planning.formats.rasters.bands.GRID_CELLS", 11)
     with pytest.raises(InputError, match=r"too many cells in map\.png"):
         grid("map.png")
 

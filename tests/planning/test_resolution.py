@@ -31,7 +31,7 @@ def model():
     trips, costs = crossings(grid, 24, 0), Walker().surface(grid)
     routes = [AStar().best(trip, costs) for trip in trips]
     tracks = [np.vstack([route[:-1:10], route[-1:]]) for route in routes]
-    return margem.compose("route", max_passes=15).fit(trips, tracks)
+    return margem.compose("route", max_passes=15, places=False).fit(trips, tracks)
 
 
 def test_costs_learned_on_blocks_are_not_flattened(model):

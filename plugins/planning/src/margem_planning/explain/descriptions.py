@@ -7,6 +7,7 @@ import numpy as np
 
 import margem
 from margem import Floats
+from margem_planning.costs import grids
 from margem_planning.costs.edges import PER_EDGE
 from margem_planning.costs.layout import CostLayout
 from margem_planning.costs.networks import own_means
@@ -42,6 +43,8 @@ def describe(model: margem.Model) -> dict[str, Any]:
     if layout.networks:
         count = np.count_nonzero(weights[layout.first_own : layout.size])
         result["own_costs"] = f"{count:,} single edges and turns differ from their attributes' cost"
+    if layout.regions:
+        result["places"] = grids.describe_places(layout, weights)
     return result | {"not_determined": list(_undetermined(layout))}
 
 

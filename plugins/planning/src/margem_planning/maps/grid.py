@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints, Sparse, limits
+from margem_planning.limits import GRID_CELLS
 from margem_planning.maps import metrics
 from margem_planning.maps.map import Ends
 from margem_planning.maps.moves import MOVES, SLOPES, check_moves, check_spacing, steps
@@ -181,7 +182,7 @@ def numbers(values: Any, what: str, masked: float = np.nan) -> NDArray[Any]:
 
 
 def check_size(rows: int, columns: int) -> None:
-    limits.check(rows * columns, limits.GRID_CELLS, "cells in the map", "Crop or coarsen it.")
+    limits.check(rows * columns, GRID_CELLS, "cells in the map", "Crop or coarsen it.")
 
 
 def _stacked(layers: Mapping[str, Any]) -> NDArray[Any]:

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from margem import InputError, limits
+from margem_planning.limits import GRID_CELLS
 from margem_planning.maps.georeference import Georeference
 from margem_planning.maps.moves import Metric
 
@@ -91,7 +92,7 @@ class Band:
 
 def check_size(path: Path, height: int, width: int, bands: int) -> None:
     remedy = "Crop the map or lower its resolution."
-    limits.check(height * width, limits.GRID_CELLS, f"cells in {path}", remedy)
+    limits.check(height * width, GRID_CELLS, f"cells in {path}", remedy)
     limits.check(height * width * bands, limits.ARRAY_VALUES, f"values in {path}", remedy)
 
 
