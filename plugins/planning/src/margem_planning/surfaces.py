@@ -7,12 +7,12 @@ import numpy as np
 import margem
 from margem import Floats
 from margem_planning.costs import grids
+from margem_planning.maps.frames import Frame
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.map import Map
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.slopes import mean_slope_cost
-from margem_planning.tracks.views import Frame
 
 
 def cost_surface(model: margem.Model, map: Map) -> Floats:

@@ -11,9 +11,9 @@ import margem
 from margem import Floats, Ints, limits
 from margem_planning.costs.sites import CONSTANT, Table
 from margem_planning.costs.variables import Classes, Numbers, Variable, check_kind
+from margem_planning.maps.frames import Frame
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.nodata import fill_values
-from margem_planning.tracks.views import Frame
 
 NEAR = 0.15
 """How far from a route, as a share of its extent, a cell is near it."""

@@ -13,9 +13,9 @@ import numpy as np
 
 import margem
 from margem import Floats, Ints, Sparse
+from margem_planning.maps.frames import Frame
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.places import convert
-from margem_planning.tracks.views import Frame
 
 _KNOTS_IN_A_ROUTE = 32
 _REACH, _ROUTES_AT_A_KNOT = 3, 3

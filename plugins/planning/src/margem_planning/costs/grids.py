@@ -12,8 +12,8 @@ from margem_planning.costs import cells, field
 from margem_planning.costs.layout import CostLayout
 from margem_planning.costs.sites import Sites
 from margem_planning.costs.variables import Classes
+from margem_planning.maps.frames import Frame
 from margem_planning.maps.grid import Grid
-from margem_planning.tracks.views import Frame
 
 _RADII, _RADII_IN_A_ROUTE = (1, 2), 64
 _ROUTES_PER_BLURRED_CLASS = 8

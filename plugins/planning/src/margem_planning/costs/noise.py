@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from margem import Floats
+from margem_planning.maps.frames import Frame
 from margem_planning.maps.noise import smooth_noise
 from margem_planning.maps.trip import Trip
 from margem_planning.search.prices import NOISE_BITS, LazyCosts, read_only
-from margem_planning.tracks.views import Frame
 
 
 def perturb(trip: Trip, costs: Any, sigma: float, grain: float, random: np.random.Generator) -> Any:

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from margem import Ints
+from margem_planning.maps.frames import Frame, View
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.trip import Trip
 from margem_planning.tracks import joining
 from margem_planning.tracks.detail import loses_detail
-from margem_planning.tracks.views import Frame, Leg, View
+from margem_planning.tracks.views import Leg
 
 _BLOCKS = 20_000
 _WINDOW = 40_000
