@@ -55,8 +55,8 @@ def fit(X, y=None, **settings):
 @pytest.mark.parametrize(
     ("trained", "new", "settings"),
     [
-        (hills(0), hills(1, scale=-1e6), LINEAR),
-        (hills(0), hills(1, scale=1e6), LINEAR | {"cell": 3}),
+        (hills(0), hills(1, scale=-1e6), {"places": False}),
+        (hills(0), hills(1, scale=1e6), {"cell": 3, "places": False}),
         (streets(0), streets(0), LINEAR),
         (streets(0), streets(1, side=4), LINEAR),
         (streets(0), streets(0, closed=7), LINEAR),
