@@ -11,10 +11,10 @@ maps drift slowly, so the closer the fixes, the smaller is a, and the more a str
 against its nearness. The change is taken from the state that the best move comes from.
 
 σ is the track's noise, and β is 2σ plus a fifth of the distance between its fixes. Since length is
-paid for, a stray fix is cheaper to leave out than to visit, and no spur is invented. Between pieces
-the straight line is paid at twice its length, so a missing or reversed street breaks the walk where
-a detour would cost more. The cost of a move is linear in its length, so one search from all the
-states of a fix reaches all those of the next.
+paid for, a stray fix is cheaper to leave out than to visit, and no spur is invented. No move may be
+much over twice the straight line, which is what the way between two pieces is paid as. So a missing
+or reversed street breaks the walk. The cost of a move is linear in its length, and one search from
+all the states of a fix reaches all those of the next.
 """
 
 import heapq
@@ -32,7 +32,9 @@ from margem_planning.tracks.streets import CANDIDATES, Streets, near, nearest, p
 RADIUS = 10.0
 """How many σ a fix may lie from its edge. At that distance it costs as much as leaving it out."""
 _SKIP = 2.5 * float(np.log1p((RADIUS / 2) ** 2))
-_BREAK = 2 * _SKIP
+_BREAK = 4 * _SKIP
+_DETOUR = 2 * _SKIP
+"""A move may cost at most this much more than twice the straight line. Else it is invented."""
 _MOST_SKIPPED = 2
 """More fixes than this in a row are not strays: the track has left the network."""
 _TURNS = np.array([0.0, 0.5, 0.5, _SKIP])
@@ -42,13 +44,13 @@ _SPACING = 3.0
 _INDEPENDENT = 35.0
 """The errors of fixes this many σ apart are unrelated."""
 _BEAM = 10.0
-"""The search for the moves to a fix ends this far above the cost of the best."""
+"""The search for the moves to a fix ends this far above the best, or farther if moves are short."""
 _SAMPLED = 32
 
 # A record of the trail is (edge, earlier record, fix or one of these marks).
 _ENTERS, _BEGINS = -1, -2
 # A state is a row of these.
-_COST, _ALONG, _OFFSET, _RECORD, _SKIPPED = range(5)
+_COST, _ALONG, _OFFSET, _RECORD, _SKIPPED, _CEILING = range(6)
 
 
 class Turns(NamedTuple):
@@ -91,6 +93,8 @@ class _Search(NamedTuple):
     stamps: Ints
     costs: Floats
     """The cost up to the start of each edge."""
+    ceilings: Floats
+    """The most that a move may cost up to its fix, given the state that it comes from."""
     parents: Ints
     """The edge before each edge, or -1 less the number of the state that it follows."""
 
@@ -117,7 +121,9 @@ def typical_distance(streets: Streets, points: Floats, starts: Ints, reach: floa
 def match(streets: Streets, turns: Turns, points: Floats, starts: Ints, sigmas: Floats) -> Matches:
     """Match tracks, of which number i is `points[starts[i]:starts[i + 1]]`."""
     count, size = len(points), len(streets.lengths)
-    search = _Search(np.zeros(size, np.int64), np.empty(size), np.empty(size, np.int64))
+    search = _Search(
+        np.zeros(size, np.int64), np.empty(size), np.empty(size), np.empty(size, np.int64)
+    )
     slots, along, distances = np.full(count, -1, np.int32), *np.zeros((2, count), np.float32)
     edges, pieces, used = [], [], 0
     for first, end, sigma in zip(starts[:-1].tolist(), starts[1:].tolist(), sigmas, strict=True):
@@ -143,10 +149,10 @@ def _viterbi(
     beta = 2 * sigma + step / 5
     weight = min(step / (_INDEPENDENT * sigma), 1.0)
     skip = (1 + weight**2) * _SKIP  # Among sparse fixes, each is the only witness of its way.
-    offsets = np.empty(CANDIDATES)
+    beam, offsets = max(_BEAM, (1 - weight) * _BREAK), np.empty(CANDIDATES)
     edges, found = np.empty(CANDIDATES, np.int64), np.empty((CANDIDATES, 2))
     most = CANDIDATES * (_MOST_SKIPPED + 1)
-    states, following = np.empty((most, 5)), np.empty((most, 5))
+    states, following = np.empty((most, 6)), np.empty((most, 6))
     arrivals, origins = np.empty(CANDIDATES), np.empty(CANDIDATES, np.int64)
     trail, records, alive = np.empty((8 * len(fixes) + 64, 3), np.int32), 0, 0
     # The best walk so far, whether it reaches the latest fix or has ended before it.
@@ -156,12 +162,17 @@ def _viterbi(
         x, y = points[fix, 0], points[fix, 1]
         if k:
             best += 2 * np.hypot(x - points[fixes[k - 1], 0], y - points[fixes[k - 1], 1]) / beta
+        for state in range(alive):
+            last = trail[int(states[state, _RECORD]), 2]
+            straight = np.hypot(x - points[last, 0], y - points[last, 1])
+            states[state, _CEILING] = states[state, _COST] + 2 * straight / beta + _DETOUR
         count = near(streets, x, y, RADIUS * sigma, edges, found)
         for c in range(count):
             offsets[c], found[c, 0] = found[c, 0], weight * _surprise(found[c, 0] / sigma)
-            arrivals[c], origins[c] = best + _BREAK, len(streets.lengths)
+            arrivals[c] = best + (_BREAK if best_record >= 0 else _DETOUR)
+            origins[c] = len(streets.lengths)
         _arrive(
-            streets, turns, search, stamp + k + 1, states[:alive], trail, x, y, sigma, beta,
+            streets, turns, search, stamp + k + 1, states[:alive], trail, x, y, sigma, beta, beam,
             edges[:count], found, arrivals, origins,
         )  # fmt: skip
 
@@ -204,7 +215,7 @@ def _surprise(deviations: float) -> float:
 @margem.compiled
 def _arrive(
     streets: Streets, turns: Turns, search: _Search, stamp: int, states: Floats, trail: Any,
-    x: float, y: float, sigma: float, beta: float,
+    x: float, y: float, sigma: float, beta: float, beam: float,
     edges: Ints, found: Floats, arrivals: Floats, origins: Ints,
 ) -> None:  # fmt: skip
     """Lower the cost of arriving at each candidate to that of the best move from a state, by A*.
@@ -223,7 +234,7 @@ def _arrive(
                 cost = states[state, _COST] + abs(ahead) / beta + (min(ahead, 0) / sigma) ** 2 / 4
                 if cost < arrivals[c]:
                     arrivals[c], origins[c] = cost, -1 - state
-                    bound = min(bound, cost + found[c, 0] + _BEAM)
+                    bound = min(bound, cost + found[c, 0] + beam)
     heapq.heapify(queue)
     while queue:
         key, label = heapq.heappop(queue)
@@ -232,21 +243,23 @@ def _arrive(
         if label < 0:
             edge = np.int64(trail[int(states[-1 - label, _RECORD]), 0])
             cost = states[-1 - label, _COST] - states[-1 - label, _ALONG] / beta
+            ceiling = states[-1 - label, _CEILING]
         else:
-            edge, cost = label, search.costs[label]
+            edge, cost, ceiling = label, search.costs[label], search.ceilings[label]
             for c in range(len(edges)):
-                if edges[c] == edge and cost + found[c, 1] / beta < arrivals[c]:
+                if edges[c] == edge and cost + found[c, 1] / beta < min(arrivals[c], ceiling):
                     arrivals[c], origins[c] = cost + found[c, 1] / beta, edge
-                    bound = min(bound, arrivals[c] + found[c, 0] + _BEAM)
+                    bound = min(bound, arrivals[c] + found[c, 0] + beam)
         cost += streets.lengths[edge] / beta
         end = streets.starts[edge + 1] - 1
         left = np.hypot(streets.points[end, 0] - x, streets.points[end, 1] - y) - RADIUS * sigma
         for turn in range(turns.starts[edge], turns.starts[edge + 1]):
             after, total = np.int64(turns.heads[turn]), cost + _TURNS[turns.kinds[turn]]
             key = total + max(left, 0.0) / beta
-            if key <= bound and (search.stamps[after] != stamp or total < search.costs[after]):
+            known = search.stamps[after] == stamp and search.costs[after] <= total
+            if key <= min(bound, ceiling) and not known:
                 search.stamps[after], search.costs[after] = stamp, total
-                search.parents[after] = label
+                search.parents[after], search.ceilings[after] = label, ceiling
                 heapq.heappush(queue, (key, after))
 
 

@@ -20,7 +20,7 @@ _CIRCUITS, _BREAKS = "round trips and circuits", "missing or closed streets"
 _FIXES_A_CHUNK = 5000
 _NOISE_METRES = 4.0, 50.0
 """The least noise to assume, since streets have width, and the most."""
-_SHORTEST_TRIP, _SHORTEST_END = 5.0, 2.0
+_SHORTEST_TRIP, _SHORTEST_END = 5.0, 3.0
 """In units of the noise: a shorter trip, or way along a first or last edge, may be noise alone."""
 
 
