@@ -75,6 +75,7 @@ def _roads():
     _save("edges.csv", "u,v,length\n" + "".join(f"{u},{v},100\n" for u, v in edges))
     _save("taxis.csv", "route,node\n" + "".join(f"1,{node}\n" for node in _STREETS[1]))
     _save("rides.gpx", _gpx([[np.divide(_CORNERS[node], 10) for node in _STREETS[1]]]))
+    _extract(places)
     keys = "".join(f'<key id="{axis}" for="node" attr.name="{axis}"/>' for axis in "xy")
     node = '<node id="{}"><data key="x">{}</data><data key="y">{}</data></node>'
     graph = [node.format(number, *place) for number, place in places.items()]
@@ -82,6 +83,18 @@ def _roads():
     top = '<key id="c" for="graph" attr.name="crs"/>'
     top += '<graph edgedefault="directed"><data key="c">epsg:4326</data>'
     _save("city.graphml", f"<graphml>{keys}{top}{''.join(graph)}</graph></graphml>")
+
+
+def _extract(places):
+    import osmium
+
+    with osmium.SimpleWriter("roads.osm.pbf") as writer:
+        for node in sorted(places):
+            writer.add_node(osmium.osm.mutable.Node(id=node, location=places[node]))
+        for number, nodes in enumerate(_STREETS, 1):
+            writer.add_way(
+                osmium.osm.mutable.Way(id=number, nodes=nodes, tags={"highway": "primary"})
+            )
 
 
 def _texts():

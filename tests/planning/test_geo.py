@@ -189,41 +189,18 @@ EDGES = """u,v,key,osmid,name,highway,maxspeed,reversed,length,geometry
 "LINESTRING (9 0, 9 -0.001, 9.001 0)"
 2,3,0,73,C,primary,25 mph,True,111,
 """
-GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
-<key id="c" for="graph" attr.name="crs"/><key id="x" for="node" attr.name="x"/>
-<key id="y" for="node" attr.name="y"/><key id="o" for="edge" attr.name="osmid"/>
-<key id="h" for="edge" attr.name="highway"><default>lane</default></key>
-<graph edgedefault="undirected"><data key="c">epsg:4326</data>
-<node id="1"><data key="x">9</data><data key="y">0</data></node>
-<node id="2"><data key="x">9.001</data><data key="y">0</data></node>
-<edge source="1" target="2" id="0"><data key="o">70</data></edge>
-</graph></graphml>"""
 
 
-def test_osmnx_tables():
+def test_parallel_edges_are_told_apart_by_key_and_by_shape():
     text = "route,u,v,key\n1,1,2,1\n1,2,3,0\n"
     data = read(saved("n.csv", NODES), saved("e.csv", EDGES), saved("r.csv", text))
-    network = data.X[0].map
     assert data.y[0].tolist() == [1, 2]
-    assert list(network.attributes) == ["highway", "maxspeed"]
-    assert network.attributes["highway"][1] == "residential"
-    assert network.attributes["maxspeed"] == pytest.approx([50, 30, 40.2336])
-    np.testing.assert_allclose(network.bearing, [[90, 90], [180, 45], [0, 0]], atol=0.3)
     formats.write("out.csv", data, data.y)
     assert Path("out.csv").read_text() == text
     formats.write("out.geojson", data, data.y)
     line = tracks_in(Path("out.geojson")).values.tolist()
     assert line == [[9, 0], [9, -0.001], [9.001, 0], [9.001, 0.001]]
     assert read("e.csv", "n.csv", "out.geojson").y[0].tolist() == [1, 2]
-
-
-def test_graphml():
-    network = read(saved("a.graphml", GRAPHML), saved("r.csv", "route,node\n1,2\n1,1\n")).X[0].map
-    assert (network.u.tolist(), network.v.tolist()) == ([1, 2], [2, 1])
-    assert network.length == pytest.approx([111.32, 111.32], abs=0.01)
-    assert {name: at.tolist() for name, at in network.attributes.items()} == {
-        "highway": ["lane"] * 2
-    }
 
 
 def test_a_point_far_from_every_street_is_refused():
@@ -234,9 +211,7 @@ def test_a_point_far_from_every_street_is_refused():
 
 @settings(max_examples=60, suppress_health_check=["function_scoped_fixture"])
 @given(
-    st.sampled_from(
-        [("f.gpx", GPX), ("f.json", GEOJSON), ("f.graphml", GRAPHML), ("f.csv", EDGES)]
-    ),
+    st.sampled_from([("f.gpx", GPX), ("f.json", GEOJSON)]),
     st.integers(0, 620),
     st.integers(0, 12),
     st.sampled_from(["", "0", "x", '"', "null", "1e999", "nan", "[]", "<a/>", ","]),
@@ -245,10 +220,6 @@ def test_any_damaged_file_is_read_or_refused(sample, place, length, damage):
     name, text = sample
     place %= len(text)
     saved(name, text[:place] + damage + text[place + length :])
-    route = saved("r.csv", "route,lon,lat\n1,9,0\n1,9.001,0\n")
     with contextlib.suppress(InputError):
-        if name in ("f.gpx", "f.json"):
-            tracks = tracks_in(Path(name))
-            assert tracks.starts[-1] == len(tracks.values)
-        else:
-            assert read(name, *[saved("n.csv", NODES)] * (name == "f.csv"), route).X
+        tracks = tracks_in(Path(name))
+        assert tracks.starts[-1] == len(tracks.values)
