@@ -133,7 +133,7 @@ class Perturbed(Reviewed):
             current -= away * pull / (1 + pull)
         if limits:
             bounds = {"lower": limits.lower[shared], "upper": limits.upper[shared]}
-            attrs.evolve(limits, rows=limits.rows[:, shared].copy(), **bounds).project(current, sizes)
+            attrs.evolve(limits, rows=limits.rows[:, shared], **bounds).project(current, sizes)
         self.current[shared], self.squares[shared] = current, squares
         self.weights[shared] += newest * (current - self.weights[shared])
 
