@@ -142,6 +142,26 @@ def job_photos():
     )
 
 
+def job_places():
+    """Train on all five scenes, with and without costs for places, and plan their test tracks."""
+    folder, reader = ROUTES / "ready" / "campus", margem.compose("route")
+    train, test = (
+        reader.read(*(folder / f"{s}{end}" for s in SCENES for end in (".png", f"_{part}.csv")))
+        for part in ("train", "test")
+    )
+    ours, without = (
+        margem.compose("route", places=places).fit(train).evaluate(test)["hausdorff_distance"]
+        for places in (True, False)
+    )
+    yield Row(
+        "Campus, test tracks on the training scenes: modified Hausdorff distance",
+        f"**{ours['model']:.1f} px**; {without['model']:.1f} with `places=False`; shortest route "
+        f"{ours['shortest_route']:.1f}",
+        "33 px",
+        ours["model"] <= 33,
+    )
+
+
 def job_blocks():
     """Error-free tracks with every tenth cell, on a map large enough for automatic blocks."""
     grid, random, walker = landscape(1200, 3), np.random.default_rng(0), Walker()

@@ -120,7 +120,7 @@ def test_each_layer_is_reported():
     cover = tiff("cover.tif", np.eye(2, 40, dtype="u1"), (10, 20))
     read(tiff("dem.tif", RAMP, units=["dm"]), cover, text("legend.csv", "code,name\n1,road\n"))
     assert read.lines == [
-        "dem.tif: 2 x 80 cells, 10 m high and 10 m wide",
+        "2 x 80 cells, 10 m high and 10 m wide",
         "dem.tif: elevation from 0 to 7.9 m, by its name; in units of 0.1 m",
         "cover.tif: 2 classes, by its legend; resampled to the grid of dem.tif",
     ]

@@ -32,5 +32,5 @@ def read_costs(path: Path, moves: int, layers: Any = None) -> tuple[Grid, np.nda
     values = values.astype(np.result_type(values, np.float32), copy=False)
     values[np.isnan(values) | (False if band.missing is None else band.missing)] = np.inf
     grid = Grid(values, moves, spacing=(metric := band.metric()), geo=band.geo)
-    held = f"{path}: costs per {'metre' if band.geo else 'cell'}"
+    held = f"{path.name}: costs per {'metre' if band.geo else 'cell'}"
     return grid, values, [extent(band, metric, grid.blocked), "; ".join([held, *band.notes])]

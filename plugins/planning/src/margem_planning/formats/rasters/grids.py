@@ -181,12 +181,13 @@ def _report(band: Band, reading: Reading, reason: str, layer: Layer) -> str:
         low, high = (end.reduce(layer.values, axis=None) for end in (np.fmin, np.fmax))
         held = f"{reading.kind} from {low:.4g} to {high:.4g}"
         held += " m" * (reading.kind == "elevation" and band.geo is not None)
-    return "; ".join([f"{band}: {held}, by {reason}", *band.notes])
+    name = str(attrs.evolve(band, path=Path(band.path.name)))
+    return "; ".join([f"{name}: {held}, by {reason}", *band.notes])
 
 
 def extent(frame: Band, metric: Metric, blocked: np.ndarray) -> str:
     """Describe a grid's size, its cells and its barriers in one line."""
-    line = f"{frame.path}: {blocked.shape[0]:,} x {blocked.shape[1]:,} cells"
+    line = f"{blocked.shape[0]:,} x {blocked.shape[1]:,} cells"
     if frame.geo:
         sizes = (dict.fromkeys(f"{end(size):.4g}" for end in (np.min, np.max)) for size in metric)
         height, width, _ = map(" to ".join, sizes)
