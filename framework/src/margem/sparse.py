@@ -1,7 +1,7 @@
 """Compiled arithmetic on vectors given as index and value arrays."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +75,7 @@ def indicator(index: Ints | Sequence[int]) -> Sparse:
 
 def stack(vectors: Sequence[Sparse]) -> Rows:
     """Lay vectors end to end, each with its repeated indices summed and its zeros dropped."""
-    starts = np.cumsum([0, *(len(index) for index, _ in vectors)])
+    starts = np.array([0, *accumulate(len(index) for index, _ in vectors)])
     index = np.concatenate([np.empty(0, np.int64), *(index for index, _ in vectors)])
     value = np.concatenate([np.empty(0), *(value for _, value in vectors)])
     return compacted(starts, index, value)

@@ -27,6 +27,7 @@ from margem.contracts.data import Example
 from margem.errors import ConvergenceWarning
 from margem.model.model import Model, load
 from margem.training.problem import Problem
+from margem.training.rivals import Rivals, most_violating
 
 
 @attrs.define(eq=False, slots=False)
@@ -97,15 +98,16 @@ def check_runner_up(case: Case) -> None:
 def check_batches(case: Case) -> None:
     """A batch's rivals, with and without the loss, are as good as those found by brute force."""
     problem = case.problem
+    many = np.arange(32) % min(len(problem), 32)  # Repeated, so that it is searched as a batch.
     for number, example, weights, gains, outputs in _trials(case):
         n_parts = len(problem.features.scores(example.encoded, weights))
         for loss in {False, problem.loss is not None}:
             losses = [
                 loss and problem.loss.value(problem.task, example, y, n_parts) for y in outputs
             ]
-            rivals = problem.rivals(weights, loss=loss)
+            rivals = Rivals.of(problem.map(most_violating, weights, loss, numbers=many, size=64))
             violations = rivals.losses - sparse.dots(*rivals.differences, weights)[0]
-            found = violations[rivals.examples == number].sum()
+            found = violations[rivals.examples == number][:1].sum()
             _agree(found, max(np.add(gains, losses)), "the violation found in a batch")
 
 

@@ -9,7 +9,10 @@ from margem import sparse
 from margem.arrays import Floats, Ints, Sparse
 from margem.contracts.data import Example
 from margem.errors import OracleError
+from margem.inference.decoder import Contrasts
 
+_FEW = 16
+"""Fewer examples than this do not repay the cost of packing their scores."""
 _ROUNDING = 1e-12
 _LEAST_LISTED, _EFFORT = 32, 2**17
 
@@ -41,20 +44,30 @@ class Rivals(NamedTuple):
 def most_violating(problem: Any, chunk: Ints, weights: Floats, loss: bool) -> Rivals:
     """Score a chunk, decode it, and map the differences of parts back to features."""
     examples = list(map(problem.examples.__getitem__, chunk.tolist()))
-    found = problem.decoder.contrasts(examples, problem._scores(chunk, weights), loss)
-    wrong = [examples[place] for place in found.places.tolist()]
-    if wrong and problem.batched:
-        rows = problem.features.features_many([e.encoded for e in wrong], found.differences)
-        differences = sparse.compacted(*rows)
-    else:
-        parts = map(found.differences.row, range(len(wrong)))
-        differences = sparse.stack(
-            list(map(problem.difference, wrong, found.outputs, parts, strict=True))
+    scores, decoder = problem._scores(chunk, weights), problem.decoder
+    if len(chunk) < (_FEW if loss else 2):
+        each = zip(chunk.tolist(), examples, scores, strict=True)
+        wrong = [(n, e, *c) for n, e, row in each if (c := decoder.contrast(e, row, loss))]
+        rivals = Rivals(
+            np.array([number for number, *_ in wrong], np.int64),
+            sparse.stack([problem.difference(e, y, parts) for _, e, y, parts, _ in wrong]),
+            np.array([value for *_, value in wrong], float),
         )
-    rivals = Rivals(chunk[found.places], differences, found.losses)
+    else:
+        found = decoder.contrasts(examples, scores, loss)
+        differences = _features(problem, [examples[k] for k in found.places.tolist()], found)
+        rivals = Rivals(chunk[found.places], differences, found.losses)
     if {"exact", "linear"} <= problem.capabilities:
         _check_exact(rivals, weights)
     return rivals
+
+
+def _features(problem: Any, examples: list[Example], found: Contrasts) -> sparse.Rows:
+    if examples and problem.batched:
+        rows = problem.features.features_many([e.encoded for e in examples], found.differences)
+        return sparse.compacted(*rows)
+    parts = map(found.differences.row, range(len(examples)))
+    return sparse.stack(list(map(problem.difference, examples, found.outputs, parts, strict=True)))
 
 
 def runners_up(problem: Any, chunk: Ints, weights: Floats) -> tuple[Rivals, list[int]]:
@@ -119,6 +132,8 @@ def _exceeds_rounding(problem: Any, example: Example, difference: Sparse) -> boo
         return True
     true_index, true_value = problem.features.features(example.encoded, example.parts)
     example.feature_size = float(abs(true_value).sum())
+    if abs(value).max() > _ROUNDING * example.feature_size:
+        return True
     bounds = _ROUNDING * abs(true_value)
     kept = np.isin(true_index, index)
     return bool((sparse.subtract(index, abs(value), true_index[kept], bounds[kept])[1] > 0).any())
