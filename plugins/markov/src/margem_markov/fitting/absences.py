@@ -17,8 +17,13 @@ from margem_markov.simulation.schedule import Attendance, Period
 _ROUNDS = 10
 
 
-def find(history: History, spells: Spells, period: Period) -> Attendance:
-    """Return the stays of the nodes. Each begins and ends with a contact, or with the history."""
+def candidates(history: History, spells: Spells, period: Period) -> list[Attendance]:
+    """Return up to two accounts of the nodes' stays, for held-out likelihood to choose between.
+
+    The first has the absences that each node's own contacts show. If there are any, the second
+    also takes every node to be away before its first contact, after its last, and in any silence
+    of over half a period. A stay begins and ends with a contact, or with the history.
+    """
     count, length = len(history.pairs.nodes), len(history)
     nodes, starts, stops = _silences(history, spells)
     clock = _busy_time(history, spells, period)
@@ -41,7 +46,15 @@ def find(history: History, spells: Spells, period: Period) -> Attendance:
     silent = np.bincount(nodes, durations, count)
     gain = ended * np.log(np.maximum(silent, 1) / np.maximum(waited, 1))
     away &= (gain > np.bincount(nodes, changes * away, count) * cost)[nodes]
-    return Attendance(*_between(nodes[away], starts[away], stops[away], count, length), length)
+    if not away.any():
+        return []
+    # A node with few contacts proves no absence by itself, but probably keeps the others' habits.
+    long = ~inner | (stops - starts > (period.steps / 2 if period.steps > 1 else length))
+    choices = [away, away | long] if (long & ~away).any() else [away]
+    return [
+        Attendance(*_between(nodes[gone], starts[gone], stops[gone], count, length), length)
+        for gone in choices
+    ]
 
 
 def log_chance(attendance: Attendance, nodes: int, spans: Iterable[range]) -> float:

@@ -5,6 +5,7 @@ scored, given their true past, by a fit to the others. Starting from all the eff
 dropped unless that costs more than a few units of log-likelihood.
 """
 
+import functools
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -56,17 +57,14 @@ def fit_dynamics(
         raise InputError("two snapshots leave no time to hold out; give more, or fit no effects")
 
     spells, choosing = history.spells(), effects == "auto"
-    best = None
-    if choosing or "attendance" not in candidates:
-        best = _Candidate(history, spells, cycle, groups, candidates, None)
+    attempt = functools.partial(_Candidate, history, spells, cycle, groups, candidates)
+    accounts = absences.candidates(history, spells, cycle) if "attendance" in candidates else []
+    best = max(map(attempt, accounts or [None]), key=_Candidate.score)
     gains: dict[str, dict[str, float]] = {}
-    if "attendance" in candidates and (found := absences.find(history, spells, cycle)).changes:
-        rival = _Candidate(history, spells, cycle, groups, candidates, found)
-        if best:
-            gains["attendance"] = {"both": rival.score() - best.score()}
-        if not best or gains["attendance"]["both"] > _LEAST_GAIN:
-            best = rival
-    best = best or _Candidate(history, spells, cycle, groups, candidates, None)
+    if choosing and best.attendance:
+        without = attempt(None)
+        gains["attendance"] = {"both": best.score() - without.score()}
+        best = best if gains["attendance"]["both"] > _LEAST_GAIN else without
     for name in [name for name in EFFECTS[:-1] if name in candidates] * choosing:
         margem.report_progress(f"testing {name}", EFFECTS.index(name), len(EFFECTS) - 1)
         gains[name] = best.drop_unless_helpful(name)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from margem import Ints, compiled
+from margem import Ints, compiled, prefetch
 from margem_markov.graphs.graph import Graph
 from margem_markov.graphs.pairs import Groups, Pairs
 from margem_markov.simulation.hazard import Hazard
@@ -112,8 +112,10 @@ class Run:
         if not len(codes):
             return
         steps = self.gaps.sample(codes, True, parted, now, self.random)
-        order = steps.argsort()
-        steps, codes = steps[order], codes[order]
+        keys = np.sort(
+            steps.astype(np.int64) << 32 | np.arange(len(steps))
+        )  # Quicker than argsort.
+        steps, codes = keys >> 32, codes[keys & 2**32 - 1]
         cuts = [0, *((steps[1:] != steps[:-1]).nonzero()[0] + 1).tolist(), len(steps)]
         for start, stop in itertools.pairwise(cuts):
             if (step := int(steps[start])) > self.last_step:
@@ -156,12 +158,18 @@ class _CodeSet:
         return new
 
 
+@compiled(inner=True, lean=True)
+def _hash(code: int) -> int:
+    return code * 0x2545F4914F6CDD1D >> 30
+
+
 @compiled(borrows=True)
 def _insert(slots: Ints, codes: Ints, new: np.ndarray) -> int:
     """Insert by multiplicative hashing and linear probing, and count the new codes."""
     count, mask = 0, len(slots) - 1
     for k in range(len(codes)):
-        slot = (codes[k] * 0x2545F4914F6CDD1D >> 30) & mask
+        prefetch(slots, _hash(codes[min(k + 16, len(codes) - 1)]) & mask)
+        slot = _hash(codes[k]) & mask
         while slots[slot] >= 0 and slots[slot] != codes[k]:
             slot = (slot + 1) & mask
         new[k] = slots[slot] < 0
