@@ -142,7 +142,7 @@ def _group_levels(pairs: Pairs, groups: Groups) -> Ints:
 
 
 @compiled
-def _products(factors: Floats, places: Ints) -> Floats:
+def _products(factors: Floats, places: np.ndarray) -> Floats:
     products = np.ones(len(places))
     for row in range(len(places)):
         for column in range(places.shape[1]):
@@ -151,7 +151,7 @@ def _products(factors: Floats, places: Ints) -> Floats:
 
 
 @compiled(borrows=True)
-def _scatter(values: Floats, places: Ints, sums: Floats) -> None:
+def _scatter(values: Floats, places: np.ndarray, sums: Floats) -> None:
     for row in range(len(places)):
         for column in range(places.shape[1]):
             sums[places[row, column]] += values[row]

@@ -177,7 +177,7 @@ class Posterior:
             parameters = self.parameters + root.times(whitened)
             value, gradient = self.value(parameters)
             pull = precisions * parameters
-            return pull @ parameters / 2 - value, root.whiten(pull - gradient)
+            return float(pull @ parameters) / 2 - value, root.whiten(pull - gradient)
 
         start = np.zeros(len(root.between) + len(root.within))
         options = {"gtol": _TOLERANCE, "ftol": 0, "maxiter": 500}

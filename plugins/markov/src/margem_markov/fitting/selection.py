@@ -59,7 +59,7 @@ def fit_dynamics(
     spells, choosing = history.spells(), effects == "auto"
     attempt = functools.partial(_Candidate, history, spells, cycle, groups, candidates)
     accounts = absences.candidates(history, spells, cycle) if "attendance" in candidates else []
-    best = max(map(attempt, accounts or [None]), key=_Candidate.score)
+    best = max(map(attempt, accounts), key=_Candidate.score) if accounts else attempt(None)
     gains: dict[str, dict[str, float]] = {}
     if choosing and best.attendance:
         without = attempt(None)

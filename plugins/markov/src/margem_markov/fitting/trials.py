@@ -31,10 +31,10 @@ TAKEN_BACK = STATES
 class Runs(NamedTuple):
     """Runs of trials of one pair in one state, from a start up to a stop."""
 
-    pairs: Ints
-    states: Ints
-    starts: Ints
-    stops: Ints
+    pairs: np.ndarray
+    states: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
 
     def take(self, rows: np.ndarray) -> Runs:
         return Runs(*(column[rows] for column in self))

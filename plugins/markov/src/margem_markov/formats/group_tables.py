@@ -1,6 +1,6 @@
 """Read the group of each node, from a table of its own or from a log's further columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ def read(source: Any, known: Sequence[str], column: str | int | None) -> tuple[d
 
 def from_columns(
     table: Table, ends: nodes.Ends, unused: Sequence[str]
-) -> tuple[Mapping[str, str] | None, str | None]:
+) -> tuple[dict[str, str] | None, str | None]:
     """Return the groups in a log's two further columns, if they give each node just one."""
     if len(unused) != 2:
         return None, None

@@ -52,8 +52,8 @@ def tidy(names: pl.Series) -> pl.Series:
 
 
 def warn_of_case(names: pl.Series, source: str) -> None:
-    """Say so if two distinct names differ only in case, since they may mean one thing."""
-    folded = names.str.to_lowercase()
+    """Say so if two distinct names differ only in case, width or a full stop: they may be one."""
+    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
     if (twins := folded.filter(folded.is_duplicated())).len():
         pair = names.filter(folded == twins.min()).sort()
         log.warning("%s has both %r and %r, which count as different", source, *pair[:2])

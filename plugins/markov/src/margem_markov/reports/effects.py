@@ -84,7 +84,8 @@ def _levels(dynamics: Dynamics, effect: str) -> list[_Level]:
             places = [np.unravel_index(at, arrays[0].shape) for at in ends]
             roles = ["from", "to"] if arrays[0].ndim == 2 else None
             return [
-                (f"{roles[at[0]] if roles else 'node'} {pairs.nodes[at[-1]]}", at) for at in places
+                (f"{roles[at[0]] if roles else 'node'} {pairs.nodes[int(at[-1])]}", at)
+                for at in places
             ]
         case "period":
             return [(name, slot) for slot, name in enumerate(slot_names(dynamics))]

@@ -67,7 +67,7 @@ def draw_run(figure: Figure, edges: np.ndarray, expected: np.ndarray | None) -> 
 def _mixing(axes: Axes, comparison: Comparison) -> None:
     """Draw the share of the contacts between the pairs of groups that have the most."""
     dynamics, profiles = comparison.dynamics, comparison.profiles.values()
-    shares = np.array([p.mixing.ravel() / max(1, p.mixing.sum()) for p in profiles])
+    shares = np.array([p.mixing.ravel() / (p.mixing.sum() or 1) for p in profiles])
     possible = np.flatnonzero(dynamics.groups.possible_edges(dynamics.pairs))
     cells = possible[np.argsort(-shares.max(axis=0)[possible], kind="stable")[:_MOST_BARS]]
     rows, height = np.arange(len(cells)), 0.8 / len(shares)

@@ -91,5 +91,5 @@ class Profile:
         return {name: np.asarray(value).item() for name, value in figures.items()}
 
 
-def _ratio(part: float, whole: float) -> float:
+def _ratio(part: Any, whole: Any) -> float:
     return part / whole if whole else math.nan

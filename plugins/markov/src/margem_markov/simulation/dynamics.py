@@ -62,7 +62,7 @@ class Dynamics:
         _require(of_node.shape == (nodes,) and _within(of_node, len(self.groups)), "the groups")
         _require(1 <= self.period.steps <= STEPS, "the period")
         _require(0 <= self.first_edges <= self.pairs.count(), "the number of first edges")
-        shapes = {
+        shapes: dict[str, list[tuple[int, ...]]] = {
             "memory": [()],
             "lull": [()],
             "groups": [(len(self.groups),) * 2],

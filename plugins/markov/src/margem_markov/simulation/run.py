@@ -88,7 +88,7 @@ class Run:
                 self._book(due, parted, now)
             return self.codes, False
         by_slot = self.birth.period
-        factor = 1.0 if by_slot is None else by_slot[self.period.slot(now)]
+        factor = 1.0 if by_slot is None else float(by_slot[self.period.slot(now)])
         hits = self.meetings.sample(self.birth.rate * factor, self.random)
         if self.met is None:
             return hits, False
@@ -180,7 +180,13 @@ def _insert(slots: Ints, codes: Ints, new: np.ndarray) -> int:
 
 @compiled(borrows=True)
 def _merge(
-    edges: Ints, deaths: Ints, now: int, births: Ints, lasting: Ints, codes: Ints, ends: Ints
+    edges: Ints,
+    deaths: np.ndarray,
+    now: int,
+    births: Ints,
+    lasting: Ints,
+    codes: Ints,
+    ends: np.ndarray,
 ) -> int:
     """Merge the surviving edges with the births that did not fall on an edge, and count them.
 

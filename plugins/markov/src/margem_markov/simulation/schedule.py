@@ -5,6 +5,7 @@ from typing import Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from margem import Ints
 
@@ -23,7 +24,7 @@ class Period:
         """One for each step of a short period; else the hours of a week or of a day."""
         return self.steps if self.steps <= 168 else 168 if self.steps % 168 == 0 else 24
 
-    def slot(self, steps: Ints) -> Ints:
+    def slot(self, steps: ArrayLike) -> Ints:
         return np.asarray(steps, np.int64) % self.steps * self.slots // self.steps
 
     def starts(self) -> Ints:
@@ -58,7 +59,7 @@ class Attendance:
     @property
     def changes(self) -> int:
         """The number of arrivals and departures after the first step."""
-        return np.count_nonzero(self.arrivals) + np.count_nonzero(self.departures < self.length)
+        return int((self.arrivals > 0).sum() + (self.departures < self.length).sum())
 
     def present(self, step: int, nodes: int) -> np.ndarray:
         """Mark the nodes that are present at a step."""

@@ -30,7 +30,7 @@ class Waits:
 
     def sample(
         self, codes: Ints, met: bool | np.ndarray, since: int, now: int, random: np.random.Generator
-    ) -> Ints:
+    ) -> np.ndarray:
         """Return the step of change, after `now`, of pairs that have not changed since a step."""
         budgets = random.standard_exponential(len(codes))
         if self.hazard.memory is not None:
@@ -63,7 +63,7 @@ def _spend(
     clock: Floats,
     since: int,
     now: int,
-    steps: Ints,
+    steps: np.ndarray,
 ) -> None:
     """Find the step in which each budget runs out. At step t a pair has the age t - since."""
     start = _reading(clock, now + 1)
