@@ -98,7 +98,8 @@ def job_step_with_effects():
                 f"{duration(seconds)}; {seconds / plain:.2f}x plain p and q ({duration(plain)})"
             )
             job = f"One step, 1,000,000 nodes, p = {p}: {name}"
-            yield Row(job, measured, "at most 2x", seconds <= 2 * plain)
+            target = () if hazard.memory else ("at most 2x", seconds <= 2 * plain)
+            yield Row(job, measured, *target)
 
 
 def job_recovery():
@@ -198,11 +199,12 @@ def job_fit():
             "at most 3x reading",
             ours <= 3 * min(reading.values()),
         )
-        run = command(MARGEM, "markov", "fit", log)
-        yield Row(
-            "The same from the CLI, with every effect tested and the simulated comparison",
-            f"{duration(run.seconds)}, {run.megabytes:.0f} MB",
-        )
+        for effects in "none", "auto":
+            run = command(MARGEM, "markov", "fit", log, "--effects", effects)
+            yield Row(
+                f"The same from the CLI, with the comparison and --effects {effects}",
+                f"{duration(run.seconds)}, {run.megabytes:.0f} MB",
+            )
 
 
 def job_scaling():

@@ -87,7 +87,7 @@ def _has_header(table: Table, node: int, known: Sequence[str]) -> bool:
 def _by_node(table: Table, node: str, group: str) -> dict[str, str]:
     found: dict[str, str] = {}
     names, labels = nodes.tidy(table.text(node)), nodes.tidy(table.text(group))
-    nodes.warn_of_case(labels.unique(), table.path)
+    tables.warn_of_case(labels.unique(), table.path)
     for row, (name, label) in enumerate(zip(names.to_list(), labels.to_list(), strict=True)):
         if found.setdefault(name, label) != label:
             table.refuse(row, f"node {name!r} is in the group {found[name]!r} already; keep one")

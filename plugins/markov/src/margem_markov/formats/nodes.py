@@ -1,6 +1,5 @@
 """Number the nodes that two columns name, and find whether they are two sides."""
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from margem import InputError, Ints
+from margem import InputError, Ints, tables
 from margem.tables import Table
 from margem_markov.graphs.graph import distinct
-
-log = logging.getLogger("margem")
 
 _NO_DOUBT = math.log(1e6)
 
@@ -36,7 +33,7 @@ def read(table: Table, source: str, target: str) -> Ends:
     spelt = pl.concat([seen["a"][0], seen["b"][0]]).unique().sort()
     tidied = tidy(spelt)
     names = tidied.unique().sort()
-    warn_of_case(names, table.path)
+    tables.warn_of_case(names, table.path)
     if names.str.contains(r"^[0-9]{1,18}$").all():
         names = names.gather(np.argsort(names.cast(pl.Int64).to_numpy(), kind="stable"))
     places: Any = tidied.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
@@ -49,14 +46,6 @@ def tidy(names: pl.Series) -> pl.Series:
     names = names.str.normalize().str.replace_all("\xa0", " ", literal=True)
     whole = names.str.contains(r"^[0-9]{1,18}(\.0)?$").all()
     return names.str.strip_suffix(".0") if whole else names
-
-
-def warn_of_case(names: pl.Series, source: str) -> None:
-    """Say so if two distinct names differ only in case, width or a full stop: they may be one."""
-    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
-    if (twins := folded.filter(folded.is_duplicated())).len():
-        pair = names.filter(folded == twins.min()).sort()
-        log.warning("%s has both %r and %r, which count as different", source, *pair[:2])
 
 
 def are_apart(ends: Ends) -> bool:
