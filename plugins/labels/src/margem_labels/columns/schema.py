@@ -38,7 +38,7 @@ class Schema:
             found = frames.columns_of(frame, self.keys_in(frame, what), self.text, what)
         else:
             found = Columns(matrices.checked(X, what, finite=False))
-        if differing := found.texts.keys() ^ set(self.text):
+        if (found.texts or self.text) and (differing := found.texts.keys() ^ set(self.text)):
             raise InputError(
                 f"{what} must be a data frame or a file with text in the columns "
                 f"{list(self.text)} alone, as in training, but {min(differing)!r} differs"
@@ -52,6 +52,10 @@ class Schema:
 
     def encode(self, X: Any, what: str = "X") -> Matrix:
         """Return the checked matrix that learners see."""
+        if type(X) is np.ndarray and not (self.coding or X.dtype.names):  # The commonest case.
+            rows = matrices.checked(X, what, fillable=self.fillable)
+            if rows.shape[1] == self.width:
+                return rows
         columns = self.columns(X, what)
         if not len(columns):
             raise InputError(f"{what} has no rows; give at least one")

@@ -55,11 +55,11 @@ class CandidateTask(TableTask):
         if not len(X):
             raise InputError("training needs at least one example; give some")
         found, _ = schema.first_look(self.tables_of([next(iter(X))])[0], self.roles, "X[0]")
-        self.names, self.coding = found.names, None
+        fitted = None
         if found.text or self.fill:
             columns = (found.joined(self.tables_of(data.X)) for data in batches)
-            self.coding = coding.learn(columns, False, self.fill, self.ignore_case)
-        self.n_features_in_ = coding.coded_width(self.coding, found.width)
+            fitted = coding.learn(columns, False, self.fill, self.ignore_case)
+        self.keep_columns(found.names, coding.coded_width(fitted, found.width), fitted)
 
     def needs_coding(self, X: Iterable[Any]) -> bool:
         """Say whether X has columns to match by name or cells to fill, or is plain numbers."""

@@ -47,10 +47,10 @@ class RowTask(TableTask):
 
     def fit_batches(self, batches: Iterable[Data], classes: Any = None) -> None:
         found, _ = schema.first_look(next(iter(batches)).X, self.roles)
-        self.names, self.n_features_in_ = found.names, found.width
         scale = self.scale if self.scale != "auto" or self.needs_unit_size(found) else False
         columns = (found.columns(data.X) for data in batches)
-        self.coding = coding.learn(columns, scale, self.fill, self.ignore_case)
+        fitted = coding.learn(columns, scale, self.fill, self.ignore_case)
+        self.keep_columns(found.names, found.width, fitted)
         self.fit_labels(batches, classes)
 
     def fit_labels(self, batches: Iterable[Data], classes: Any) -> None:

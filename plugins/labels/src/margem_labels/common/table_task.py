@@ -54,7 +54,11 @@ class TableTask(Task):
         names = "label", "ignore", "categorical", "fill", "header", "ignore_case"
         return Roles(**{name: getattr(self, name) for name in names})
 
-    @property
+    def keep_columns(self, names: list[str] | None, width: int, fitted: Coding | None) -> None:
+        self.names, self.n_features_in_, self.coding = names, width, fitted
+        vars(self).pop("schema", None)
+
+    @cached_property
     def schema(self) -> Schema:
         text = list(self.coding["categories"]) if self.coding else []
         width = len(self.names) if self.names else self.n_features_in_
