@@ -280,6 +280,10 @@ def test_a_role_in_doubt_is_asked_and_the_answer_is_taken(file, task, text, mess
     assert model.score(model.read(file(text))) > 0.5
 
 
+def test_a_label_may_be_called_like_one_of_its_classes(file):
+    assert len(trained("classify", file("size,spam\n" + "9,spam\n1,ham\n" * 3)).classes_) == 2
+
+
 def test_training_files_must_agree_on_their_columns(file):
     first = file("a,b,y\n1,p,q\n2,r,s", "first.csv")
     for text, message in ("a,y,b\n1,q,p", "label=NAME"), ("a,c,b,y\n1,2,p,q", "whether 'c'"):
@@ -292,7 +296,7 @@ def test_row_names_are_left_out_wherever_they_stand_and_commands_say_so(file, cl
     path = file("grams,ID,skin,fruit\n150,7,a,p\n170,8,b,q\n")
     notes = margem.compose("classify").read(path).notes
     wanted = {"answers": "fruit", "numbers": "grams", "categories": "skin", "left_out": "ID"}
-    assert notes == {"rows": 2} | wanted
+    assert notes == wanted
     assert "skin" in cli("train", "classify", path, "-o", tmp_path / "model").out
 
 

@@ -53,7 +53,7 @@ def read(opened: Sequence[Table], layout: Layout, settings: Roles, answers: bool
             table.refuse(row, f"{name} has {counts[number]:.0f} chosen lines; mark one with 1")
         y = np.array([lines.chosen[group].argmax() for group in groups])
     X = [Selection(lines.features, group) for group in groups]
-    notes = {"choices": len(X)} | roles.notes(layout, answers)
+    notes = roles.notes(layout, answers)
     return Data(X, y, layout, Source(lines, groups), notes=notes)
 
 

@@ -47,7 +47,7 @@ def read(
         except InputError as error:
             lines.refuse(group[0], str(error))
     X = [Selection(lines.features, grid) for grid in grids]
-    notes = {"problems": len(X)} | roles.notes(layout, answers)
+    notes = roles.notes(layout, answers)
     return Data(X, y, layout, Source(lines, grids), notes=notes)
 
 

@@ -48,7 +48,7 @@ class TreeSvm(LabelSvm):
 
     def step(self, problem: Problem, report: Report) -> None:
         rows: LabelRows = problem.workspace["rows"]
-        truth, tree = np.ascontiguousarray(problem.outputs), problem.inputs[0].tree
+        truth, (order, parents) = np.ascontiguousarray(problem.outputs), problem.inputs[0].tree
         data = rows.matrix, rows.norms, self.C * rows.shares, rows.margins, truth
         state, random = (self.table, self.links, self.marginals), problem.random(report.passes)
         calls = 1 + len(self.table) * (len(rows.matrix[2]) + 100 * len(problem)) // _WORK_PER_CALL
@@ -57,10 +57,10 @@ class TreeSvm(LabelSvm):
         for _ in range(_SWEEPS):
             for chunk in np.array_split(random.permutation(active), calls):
                 problem.count_calls(len(chunk))
-                _visit(data, state, *tree, chunk)
+                _visit(data, state, order, parents, chunk)
         problem.count_calls(len(rows.order))
         sums = [
-            _measure(data, state, *tree, chunk, self.gaps)
+            _measure(data, state, order, parents, chunk, self.gaps)
             for chunk in np.array_split(rows.order, calls)
         ]
         risk, gain = np.sum(sums, axis=0).tolist()

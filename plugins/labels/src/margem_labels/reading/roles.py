@@ -158,7 +158,8 @@ def _check_header(table: Table, roles: Roles, layout: Layout) -> None:
         return
     if table.has_header:
         labels = filter(None, map(table.find, layout["labels"]))
-        doubt = any(100 * (table.frame[name] == name).sum() > len(table) for name in labels)
+        recurs = any(100 * (table.frame[name] == name).sum() > len(table) for name in labels)
+        doubt = recurs and not any(map(_has_number, table.frame))
     else:
         top = pl.Series(table.frame.row(0), dtype=pl.String)
         columns = [table.frame[:, place] for place in sheets.is_word(top).arg_true()]

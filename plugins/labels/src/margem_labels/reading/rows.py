@@ -63,7 +63,7 @@ def read(opened: Sequence[RowFile], layout: Layout, settings: Roles, answers: bo
         X = Columns(libsvm.assemble([block for file in opened for block in file.blocks], layout))
         first = layout["first_index"]
         notes = {"LIBSVM_indices": f"{first} to {first + layout['width'] - 1}"}
-    return Data(X, None, layout, source, notes={"rows": len(X)} | notes)
+    return Data(X, None, layout, source, notes=notes)
 
 
 def count_words(columns: Iterable[Words]) -> Counter[str]:

@@ -147,7 +147,7 @@ def _mix_text(text: int, room: Any, keys: Ints, place: int) -> bool:
     characters = _as_utf8(text, np.intp(room.ctypes.data))
     size, key, word, shift = room[0], keys[place], 0, 0
     for at in range(size):
-        byte = np.int64(characters[at])
+        byte: Any = np.int64(characters[at])
         if byte == 0:
             return False
         if byte != _COLON:

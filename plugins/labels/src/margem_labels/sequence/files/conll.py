@@ -139,7 +139,6 @@ def read(
             )
     titles = FIELDS if layout["universal"] else names or range(1, layout["width"] + 1)
     notes = {
-        "sentences": len(X),
         "feature_columns": ", ".join(str(titles[place]) for place in layout["features"]),
     } | ({"tag_column": str(titles[layout["tag"]])} if answers else {})
     return Data(X, y if len(y) == len(X) else None, layout, sources, notes=notes)
