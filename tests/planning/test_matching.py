@@ -88,7 +88,7 @@ def test_a_reversed_or_missing_street_splits_the_track(town, lost):
         del town.kinds[*edge.split(">")]
     data = town.read(track)
     assert routes(data) == [edges_of(STRAIGHT[:6]), edges_of(STRAIGHT[6:])]
-    assert note(data)["cut_at"] == {"missing or closed streets": 1}
+    assert note(data)["cut_at"] == {"missing streets and forbidden moves": 1}
 
 
 @pytest.mark.parametrize(("seconds", "trips"), [(90, 1), (240, 1), (900, 2)])

@@ -63,6 +63,7 @@ def read(task: Any, paths: Sequence[Path], layout: dict[str, Any] | None, answer
 def read_groups(
     task: Any, groups: Sequence[Group], layout: dict[str, Any] | None, answers: bool
 ) -> Data:
+    """Read the groups that `grouped` returned, using up their files of tracks."""
     data = Data([], [] if answers else None, copy.deepcopy(layout) or {}, [])
     assert data.layout is not None
     names = distinct_names([path_of(map_files[0]) for map_files, _ in groups], "name")
@@ -71,7 +72,9 @@ def read_groups(
             raise InputError(f"no routes follow the map {name}; give MAP ROUTES, for each map")
         map, notes = read_map(task, map_files, data.layout)
         data.notes |= {name: notes} if notes else {}
-        for tracks in _all_tracks(track_files, map, name, task.track_layer):
+        files_of_tracks = _all_tracks(track_files, map, name, task.track_layer)
+        track_files.clear()  # A table's text takes several times the memory of its fixes.
+        for tracks in files_of_tracks:
             note: dict[str, Any] = {"read_as": tracks.reading, "tracks": len(tracks.ids)}
             if answers:
                 found = trips.observe(tracks, map, task.rules)

@@ -19,6 +19,7 @@ from margem_planning.maps.places import DEGREES, convert
 from margem_planning.maps.trip import Trip
 
 _LINES = (".gpx", ".geojson", ".json")
+_ROUTES_A_BLOCK = 5000
 _UNWRITTEN = (".graphml", ".shp", ".gpkg", ".kml", ".kmz", ".fgb", ".xlsx", ".parquet")
 
 
@@ -56,9 +57,13 @@ def write(
     answers = list(_answers(batches, zip(data.X, routes, facts or [{}] * len(routes), strict=True)))
     if suffix not in _LINES:
         like = form or batches[0].tracks
-        frames = [_frame(batch, own, like, form is not None, several) for batch, own in answers]
-        separator = "\t" if suffix == ".tsv" else like.separator
-        tables.write_table(path, pl.concat(frames, how="diagonal_relaxed"), separator)
+        shown = list(dict.fromkeys(name for known in facts or () for name in known)) if form else []
+        frames = (
+            _frame(batch, own[top : top + _ROUTES_A_BLOCK], like, shown, several)
+            for batch, own in answers
+            for top in range(0, len(own), _ROUTES_A_BLOCK)
+        )
+        tables.write_blocks(path, frames, "\t" if suffix == ".tsv" else like.separator)
         return
     lines, properties = [], []
     for batch, own in answers:
@@ -101,7 +106,7 @@ def _answers(
 
 
 def _frame(
-    batch: Batch, answers: Sequence[_Answer], like: Tracks, with_facts: bool, several: bool
+    batch: Batch, answers: Sequence[_Answer], like: Tracks, facts: Sequence[str], several: bool
 ) -> pl.DataFrame:
     """Return one file's routes as a table. A route that is empty has one row with no place."""
     route, *names = like.columns
@@ -118,13 +123,13 @@ def _frame(
         listed = before + pl.col(names[0]).cast(pl.String).str.join(joiner) + after
         places = places.group_by("#", maintain_order=True).agg(listed.alias(names[0]))
     heads = pl.DataFrame({"#": np.arange(len(answers)), route: [answer.id for answer in answers]})
-    if with_facts:
-        heads = heads.hstack(pl.DataFrame([answer.facts for answer in answers]))
+    for name in facts:
+        heads = heads.with_columns(
+            pl.Series(name, [answer.facts.get(name) for answer in answers], strict=False)
+        )
     table = heads.join(places, on="#", how="left", maintain_order="left_right").drop("#")
     order = {name: place for place, name in enumerate(like.header)}
-    ordered = sorted(
-        table.columns, key=lambda name: order.get(name, len(order) if with_facts else -1)
-    )
+    ordered = sorted(table.columns, key=lambda name: order.get(name, len(order) if facts else -1))
     table = pl.DataFrame([table[name] for name in ordered])
     return table.with_columns(map=pl.lit(batch.map_name)) if several else table
 

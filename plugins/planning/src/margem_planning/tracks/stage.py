@@ -16,7 +16,7 @@ from margem_planning.tracks import circuits, cleaning, joining, matching
 from margem_planning.tracks.fixes import Account, Cut, Fate, Fixes, Piece
 from margem_planning.tracks.snapping import Snapper
 
-_CIRCUITS, _BREAKS = "round trips and circuits", "missing or closed streets"
+_CIRCUITS, _BREAKS = "round trips and circuits", "missing streets and forbidden moves"
 _FIXES_A_CHUNK = 5000
 _NOISE_METRES = 4.0, 50.0
 """The least noise to assume, since streets have width, and the most."""

@@ -119,7 +119,7 @@ def placed_tracks(
     check_fixes(len(table), table.path)
     places = [table.find(*names) for form in FORMS.values() for names in form]
     groups = grouped(table, [*columns, *places], None if form in BY_ID else values)
-    rows, visible = np.arange(len(table))[groups.order], table.find("visible")
+    ends, visible = np.array([groups.starts[:-1], groups.starts[1:] - 1]), table.find("visible")
     hidden = table.frame[visible].str.to_lowercase().eq_missing("false") if visible else None
     return Tracks(
         table.path,
@@ -135,7 +135,7 @@ def placed_tracks(
         seconds=groups.seconds,
         rejected=None if hidden is None else hidden.to_numpy()[groups.order],
         reading=f"{' and '.join(columns)} as {form}, {groups.reading}",
-        **_of_trips(table, rows[groups.starts[:-1]], rows[groups.starts[1:] - 1]),
+        **_of_trips(table, *(ends if isinstance(groups.order, slice) else groups.order[ends])),
     )
 
 
