@@ -1,4 +1,4 @@
-"""Every size limit. Input past one is refused before the memory is allocated."""
+"""The size limits that plugins share. Input past one is refused before the memory is allocated."""
 
 from margem.errors import InputError
 
@@ -10,9 +10,6 @@ MODEL_BYTES = 8 * 2**30
 
 MODEL_JSON_BYTES = 2**30
 """The JSON part of one model file."""
-
-GRID_CELLS = 400_000_000
-"""The cells of one map."""
 
 ARRAY_VALUES = 2_000_000_000
 """The numbers in one array built from input, such as a map's layers or a model's weights."""
@@ -28,12 +25,6 @@ NODES = 200_000_000
 
 EDGES = 500_000_000
 """The edges of one network or graph, and the turns of one network."""
-
-PROGRAM_EDGES = 300_000
-"""The edges, or moves on a grid, of one shortest route solved as a linear program."""
-
-STEPS = 100_000_000
-"""The time steps of one contact log or simulation."""
 
 
 def check(count: float, limit: int, what: str, remedy: str) -> None:
