@@ -9,8 +9,8 @@ import numpy as np
 import margem
 from margem import Floats, Ints
 from margem_planning.explain.descriptions import costs as listed_costs
+from margem_planning.maps.frames import Frame
 from margem_planning.maps.trip import Trip
-from margem_planning.tracks.views import Frame
 
 _FEW_TRACKS = 5
 """With fewer tracks than this, the trips are resampled one by one."""
