@@ -146,7 +146,7 @@ def on_network(network: Network, fixes: Fixes, rules: Rules) -> Account:
         for (first, last), own in zip(
             itertools.pairwise([begin, *turns, end]), shares, strict=True
         ):
-            route = walks.edges[first:last].astype(np.int64)
+            route = walks.edges[first:last]
             ends = enters * (first == begin), leaves if last == end else lengths[route[-1]]
             if len(own) and lengths[route[:-1]].sum() - ends[0] + ends[1] >= _SHORTEST_TRIP * sigma:
                 piece_of[kept[own]] = len(pieces)
