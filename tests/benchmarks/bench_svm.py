@@ -142,7 +142,7 @@ def job_sparse():
 
 
 def tagged_words():
-    """Return CoNLL-2000's tokens as sparse rows of word features, with their two tags joined."""
+    """Return 50,000 of CoNLL-2000's tokens as sparse rows of word features, with their two tags joined."""
 
     def read(name):
         with gzip.open(DATA / "sequences" / "conll2000" / name, "rt") as file:
@@ -157,7 +157,7 @@ def tagged_words():
         return rows, np.array([tag + chunk[0] for word, tag, chunk in lines if word])
 
     (rows, y), (others, t), coder = read("train.txt.gz"), read("test.txt.gz"), DictVectorizer()
-    X, T = coder.fit_transform(rows), coder.transform(others)
+    X, y, T = coder.fit_transform(rows[:50_000]), y[:50_000], coder.transform(others)
     for matrix in X, T:  # LinearSVC takes no 64-bit indices.
         matrix.indices, matrix.indptr = np.int32(matrix.indices), np.int32(matrix.indptr)
     return X, y, T, t

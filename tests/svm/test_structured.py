@@ -160,6 +160,8 @@ def test_working_sets_reach_the_same_optimum(name, monkeypatch):
 @pytest.mark.parametrize("rounds", [0, 20], ids=["then cvxopt", "alone"])
 @pytest.mark.parametrize("name", ["free", "scale"])
 def test_pairwise_steps_on_a_large_program_reach_the_same_optimum(name, rounds, monkeypatch):
+    if not rounds:
+        pytest.importorskip("cvxopt")
     monkeypatch.setattr(master, "LARGE", 0)
     monkeypatch.setattr(master, "_SWEEP_ROUNDS", rounds)
     check_soft(EXACT["n-slack"], LIMITS[name], 1e-4)

@@ -30,9 +30,12 @@ class OneVsRest:
         self.problem, self.tol = problem, tol
         self.rows, labels, n_classes, weights = problem.samples
         self.sparse, self.costs = compressed(self.rows), C * weights
+        self.spans = np.column_stack([self.sparse.indptr[:-1], self.sparse.indptr[1:]])
         order = np.argsort(labels, kind="stable")
-        members = np.split(order, np.cumsum(np.bincount(labels, minlength=n_classes))[:-1])
-        self.labels, self.members = labels, members
+        self.labels, self.members = (
+            labels,
+            np.split(order, np.cumsum(np.bincount(labels, None, n_classes))),
+        )
         self.classes = range(n_classes == 2, n_classes)
         size = len(self.classes) * self.rows.shape[1]
         limits.check(size, limits.ARRAY_VALUES, "weights", "Use fewer columns or classes.")
@@ -82,8 +85,9 @@ class OneVsRest:
         found, rows = np.zeros(len(members)), self.sparse
         if passes < _CHEAP_PASSES or len(w) > _MOST_FOR_NEWTON:
             found[np.searchsorted(members, support)], w = c, w.copy()
-            box = signs, np.minimum(signs, 0) * 1e300, np.maximum(signs, 0) * 1e300, 0.5 / costs
-            arrays, target = (rows.indptr, rows.indices, rows.data, members), 0.1 * 0.5**passes
+            bounds = np.minimum(signs, 0) * 1e300, np.maximum(signs, 0) * 1e300
+            box = np.column_stack([signs, *bounds, 0.5 / costs])
+            arrays, target = (self.spans[members], rows.indices, rows.data), 0.1 * 0.5**passes
             work = (2 + passes) * (_LEAST_WORK + len(members) * (16 + rows.nnz / len(slacks)))
             coordinate.sweeps(arrays, box, found, w, 0.0, 1.0, False, target, work, passes)
             square = w @ w + (b := found.sum()) ** 2

@@ -20,7 +20,7 @@ import scipy
 from margem import Constraints, Floats, Ints, Problem, Rivals, sparse
 
 ROUNDING = 1e-10
-"""A relative violation this small is not told from none."""
+"""A relative violation this small is rounding error."""
 
 
 class Box(NamedTuple):
@@ -131,13 +131,13 @@ class Cuts(NamedTuple):
         return np.maximum(np.maximum.reduceat(shortfalls, self.starts[:-1]), 0)
 
     def gaps(self, multipliers: Floats, shortfalls: Floats) -> Floats:
-        """Return each owner's share of the gap. A hard row pays as the largest multiplier does."""
+        """Return each owner's share of the gap. A hard row's slack costs the largest multiplier."""
         first = self.starts[:-1]
         prices = np.where(np.isinf(self.budgets), multipliers.max() or 1.0, self.budgets)[first]
         slacks = self.slacks(np.where(self.equal, abs(shortfalls), shortfalls))
         return prices * slacks - np.add.reduceat(multipliers * shortfalls, first)
 
-    def beyond(self, known: Cuts, weights: Floats) -> Self:
+    def more_violated_than(self, known: Cuts, weights: Floats) -> Self:
         """Keep the rows that the weights violate more than any known row of the same owner."""
         owners = np.append(known.owners[known.starts[:-1]], np.iinfo(np.int64).max)
         slacks = np.append(known.slacks(known.shortfalls(weights)), 0.0)
@@ -147,7 +147,7 @@ class Cuts(NamedTuple):
         return self if new.all() else self.take(np.flatnonzero(new))
 
     def aged(self, share: float) -> Self:
-        """Count a solution against the rivals whose multiplier is under a share of the largest.
+        """Count an idle solution for rivals whose multiplier is under `share` of the largest.
 
         An interior-point method leaves none quite at zero.
         """

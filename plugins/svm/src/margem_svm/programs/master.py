@@ -46,7 +46,7 @@ def solve(
     weights = None
     if (large(cuts, scaled) and products is None) or not qp.available():
         cuts = cuts._replace(multipliers=cuts.multipliers.copy())
-        weights, multipliers = _swept(problem, cuts, box, tol), cuts.multipliers
+        weights, multipliers = _by_pairwise_steps(problem, cuts, box, tol), cuts.multipliers
     if weights is None and not qp.available():
         weights = box.clip(cuts.rows.T @ multipliers)
     elif weights is None:
@@ -90,7 +90,7 @@ def _by_cvxopt(
     return dual_form.solve(problem, cuts, box, scaled, tol, products, rounds)
 
 
-def _swept(problem: Problem, cuts: Cuts, box: Box, tol: float) -> Floats | None:
+def _by_pairwise_steps(problem: Problem, cuts: Cuts, box: Box, tol: float) -> Floats | None:
     """Improve the multipliers in place by pairwise steps. Return the weights if that is enough."""
     raw, multipliers = cuts.rows.T @ cuts.multipliers, cuts.multipliers
     block, weights = Block.of(cuts, box, np.zeros(len(raw))), box.clip(raw)

@@ -97,7 +97,7 @@ def _visit(
         gap += budget * slack
     else:
         gap = abs(gap) + slack * slack / products[0]
-    _trade(products, count, block.equal[first], short, held)
+    _pairwise_steps(products, count, block.equal[first], short, held)
     for row in range(count):
         change = held[row] - block.multipliers[first + row]
         if change != 0.0:
@@ -112,7 +112,7 @@ def _visit(
 
 
 @compiled(lean=True)
-def _trade(products: Floats, count: int, equal: bool, short: Floats, held: Floats) -> None:
+def _pairwise_steps(products: Floats, count: int, equal: bool, short: Floats, held: Floats) -> None:
     """Make pairwise steps among an owner's rows; number `count` is the true output."""
     for _ in range(2 * count - 1):
         taker, giver = count, -1

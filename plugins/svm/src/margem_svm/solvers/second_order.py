@@ -112,7 +112,7 @@ def solve_block(binary: Binary, point: Point, chosen: Ints, cvxopt: bool) -> Poi
     coefficients = binary.balanced(coefficients)  # SMO then mends what rounding has disturbed.
     inside, places = coefficients[chosen], np.arange(len(chosen))
     residual = targets - block @ inside
-    smo.optimise(block, places, inside, residual, lower, upper, 1e-10, 20 * len(chosen))
+    smo.optimise(block, places, inside, residual, lower, upper, 1e-10, 20 * len(chosen), False)
     coefficients[chosen] = inside
     if binary.gram.kernel.linear:
         return binary.evaluate(coefficients)

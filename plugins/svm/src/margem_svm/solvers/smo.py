@@ -17,11 +17,12 @@ _PLACE = MOST_ROWS - 1
 @compiled
 def optimise(
     matrix: Floats, places: Ints, coefficients: Floats, residual: Floats,
-    lower: Floats, upper: Floats, target: float, limit: int,
+    lower: Floats, upper: Floats, target: float, limit: int, linear: bool,
 ) -> int:  # fmt: skip
     """Step in place until the violation is within `target`, or `limit` times; count the steps.
 
-    The block is `matrix[places, places]`. A row of it is gathered when it is first needed.
+    The block is `matrix[places, places]` or, if `linear`, the products of the rows
+    `matrix[places]`. A row of it is filled in when it is first needed.
     """
     size = len(residual)
     block, lines, filled = np.empty((size, size)), np.empty(size, np.int64), 0
@@ -29,7 +30,7 @@ def optimise(
     first, second, move = block[0], block[0], 0.0
     flat = 1e-150  # The curvature assumed where there is none, as between equal rows.
     for k in range(size):
-        lines[k], first[k], diagonal[k] = -1, 0, matrix[places[k], places[k]]
+        lines[k], first[k], diagonal[k] = -1, 0, _entry(matrix, places[k], places[k], linear)
         flat = max(flat, 1e-15 * abs(diagonal[k]))
         no_rise[k] = 0.0 if coefficients[k] < upper[k] else -np.inf
         no_fall[k] = 0.0 if coefficients[k] > lower[k] else np.inf
@@ -39,7 +40,7 @@ def optimise(
             residual[k] -= move * (first[k] - second[k])
             best = max(best, _key(residual[k] + no_rise[k], k))
         i = best & _PLACE
-        filled = _gather(matrix, places, i, block, lines, filled)
+        filled = _gather(matrix, places, i, block, lines, filled, linear)
         first, top, own = block[lines[i]], residual[i] + no_rise[i], diagonal[i]
         best = violators = 0
         for k in range(size):
@@ -52,7 +53,7 @@ def optimise(
         if violators == 0 or step == limit:
             return step
         j = best & _PLACE
-        filled = _gather(matrix, places, j, block, lines, filled)
+        filled = _gather(matrix, places, j, block, lines, filled, linear)
         second = block[lines[j]]
         rise, fall = upper[i] - coefficients[i], coefficients[j] - lower[j]
         curvature = max(own + diagonal[j] - 2.0 * first[j], flat)
@@ -73,11 +74,21 @@ def _key(value: float, place: int) -> int:
 
 
 @compiled(lean=True, inner=True)
-def _gather(matrix: Floats, places: Ints, row: int, block: Floats, lines: Ints, filled: int) -> int:
+def _gather(
+    matrix: Floats, places: Ints, row: int, block: Floats, lines: Ints, filled: int, linear: bool
+) -> int:
     """Copy a row to the block's next free line unless it has one. Return the lines filled."""
     if lines[row] >= 0:
         return filled
     lines[row] = filled
     for k in range(len(places)):
-        block[filled, k] = matrix[places[row], np.uint64(places[k])]
+        block[filled, k] = _entry(matrix, places[row], places[k], linear)
     return filled + 1
+
+
+@compiled(reorder=True, lean=True, inner=True)
+def _entry(matrix: Floats, row: int, other: int, linear: bool) -> float:
+    total = 0.0 if linear else matrix[row, np.uint64(other)]
+    for j in range(matrix.shape[1] if linear else 0):
+        total += matrix[row, j] * matrix[other, j]
+    return total

@@ -28,11 +28,13 @@ def descend(
     gram, members = binary.gram, binary.members
     point = Point(point.coefficients.copy(), point.residual.copy())
     if gram.held or len(binary) <= _SIZE:  # The working set is every row.
-        block = (
-            (gram.whole, members) if gram.held else (gram.block(members), np.arange(len(binary)))
-        )
-        bounds = binary.lower, binary.upper
-        return point, smo.optimise(*block, *point[:2], *bounds, target, min(limit, 200_000)), False
+        rows, places = gram.rows, np.arange(len(binary))
+        if linear := gram.kernel.linear and isinstance(rows, np.ndarray) and rows.shape[1] <= 128:
+            block = rows.take(members, axis=0), places
+        else:
+            block = (gram.whole, members) if gram.held else (gram.block(members), places)
+        bounds, limit = (binary.lower, binary.upper), min(limit, 200_000)
+        return point, smo.optimise(*block, *point[:2], *bounds, target, limit, linear), False
     descent = _Descent(binary, point, target * (0.8 if single else 1), limit, single)
     binary.partial_result = descent.so_far
     descent.run(np.arange(len(binary)))
@@ -118,7 +120,7 @@ class _Descent:
         part, places = self.binary.subset(chosen), np.arange(len(chosen))
         block = part.gram.block(part.members, self.single)
         point = self.coefficients[chosen], self.residual[chosen]
-        steps = smo.optimise(block, places, *point, part.lower, part.upper, target, limit)
+        steps = smo.optimise(block, places, *point, part.lower, part.upper, target, limit, False)
         self.coefficients[chosen], self.residual[chosen] = point
         self.steps += steps + 1
         self.work += (2 * steps + len(chosen)) * len(chosen)

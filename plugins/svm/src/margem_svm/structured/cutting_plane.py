@@ -23,7 +23,7 @@ from margem import Floats, Ints, Problem, Report, setting, working
 from margem_svm import qp
 from margem_svm.programs import master
 from margem_svm.programs.cuts import Box, Cuts, inner
-from margem_svm.structured.objective import Certified, allowed, weighted
+from margem_svm.structured.objective import Certified, counted_examples, projected
 
 log = logging.getLogger("margem")
 
@@ -76,7 +76,7 @@ class CuttingPlane(Certified):
 
     def step(self, problem: Problem, report: Report) -> None:
         self.cache, self.planes = Cuts(*self.cache), self.planes and Cuts(*self.planes)
-        numbers, box = weighted(problem), Box.of(problem.constraints)
+        numbers, box = counted_examples(problem), Box.of(problem.constraints)
         trial = self._propose(problem, box) if report.passes else self._begin(problem, box, numbers)
         lower, risk = self.lower_bound(problem), self._examine(problem, trial, numbers)
         if box.penalty(trial) + risk <= box.penalty(self.weights) + self.risk:
@@ -107,7 +107,7 @@ class CuttingPlane(Certified):
             goal = self._cut(problem, box)
         else:
             goal, self.cache = master.solve(problem, self.cache, box, self.gap / 10)
-        return allowed(problem, self.weights + self.stride * (goal - self.weights))
+        return projected(problem, self.weights + self.stride * (goal - self.weights))
 
     def _examine(self, problem: Problem, weights: Floats, numbers: Ints) -> float:
         """Ask the oracle about some examples, renew the cache, and return their slacks' cost."""
@@ -115,7 +115,9 @@ class CuttingPlane(Certified):
         cache = self.cache
         if cache.megabytes + found.megabytes > self.cache_megabytes:
             cache = cache.merged()
-        self.cache = cache.joined(found.beyond(cache, weights), cache.idle < _IDLE_PASSES)
+        self.cache = cache.joined(
+            found.more_violated_than(cache, weights), cache.idle < _IDLE_PASSES
+        )
         return risk
 
     def _cut(self, problem: Problem, box: Box) -> Floats:
@@ -132,9 +134,9 @@ class CuttingPlane(Certified):
             goal, self.planes = master.solve(
                 problem, self.planes, box, self.gap / 100, products=self.products
             )
-            way = allowed(problem, goal) - best
+            way = projected(problem, goal) - best
             change = -(cache.rows @ way)
-            length, objective = _best_on_the_way(cache, box, best, way, here, change)
+            length, objective = _line_search(cache, box, best, way, here, change)
             best, here = best + length * way, here + length * change
             probe = here + _BEYOND * (1 - length) * change
             if objective - self.planes.dual(box) <= max(self.gap, self.tol) / 3 * objective:
@@ -167,7 +169,7 @@ def _most_violated(cache: Cuts, shortfalls: Floats) -> Floats:
     return shares
 
 
-def _best_on_the_way(
+def _line_search(
     cache: Cuts, box: Box, start: Floats, way: Floats, here: Floats, change: Floats
 ) -> tuple[float, float]:
     """Return the share of the way with the least cached objective, and that objective."""

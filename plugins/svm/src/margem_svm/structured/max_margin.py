@@ -32,7 +32,7 @@ from margem import (
 from margem_svm import qp
 from margem_svm.programs import master
 from margem_svm.programs.cuts import Box, Cuts, inner, matrix
-from margem_svm.structured.objective import weighted
+from margem_svm.structured.objective import counted_examples
 
 _NEW_ROWS = 500
 _IDLE_PASSES = 5
@@ -57,7 +57,7 @@ class MaxMargin(Learner):
     lower: float = working(0.0)
     stuck: int = working(0)
     """For how many passes in a row the rivals already met could not be separated."""
-    closeness: float = working(0.0)
+    inner_tol: float = working(0.0)
     """The relative gap to which the program is worth solving, given the latest true one."""
 
     def needed(self) -> Set[str]:
@@ -66,15 +66,15 @@ class MaxMargin(Learner):
     def start(self, problem: Problem) -> None:
         qp.require("learner 'max-margin'")
         super().start(problem)
-        self.cuts, self.closeness = Cuts.of_constraints(*self._program(problem)), self.tol / 10
+        self.cuts, self.inner_tol = Cuts.of_constraints(*self._program(problem)), self.tol / 10
 
     def step(self, problem: Problem, report: Report) -> None:
         self.cuts, (constraints, size) = Cuts(*self.cuts), self._program(problem)
         box, scaled = Box.of(constraints), size > problem.size
-        if not report.passes and self._settled_at_once(problem, report):
+        if not report.passes and self._solved_at_start(problem, report):
             return
         try:
-            point, self.cuts = master.solve(problem, self.cuts, box, self.closeness, scaled=scaled)
+            point, self.cuts = master.solve(problem, self.cuts, box, self.inner_tol, scaled=scaled)
         except qp.QPError:
             _refuse_if_infeasible(self.cuts, box)
             raise
@@ -89,7 +89,7 @@ class MaxMargin(Learner):
         if self.stuck >= _STUCK_PASSES and not report.converged:
             report.reason = f"the examples do not seem separable. {_ADVICE.removesuffix('.')}"
         large = master.large(self.cuts, scaled)
-        self.closeness = max(self.tol / 10, large * min(report.gap or 0.0, 1.0) / 30)
+        self.inner_tol = max(self.tol / 10, large * min(report.gap or 0.0, 1.0) / 30)
 
     def _unseparated(self, point: Floats, scaled: bool) -> bool:
         """Say whether a large program was left unsolved, with a known rival still ahead."""
@@ -97,7 +97,7 @@ class MaxMargin(Learner):
         if not master.large(cuts, scaled):
             return False
         shortfalls = cuts.shortfalls(point)
-        unsolved = cuts.gaps(cuts.multipliers, shortfalls).sum() > self.closeness * self.lower
+        unsolved = cuts.gaps(cuts.multipliers, shortfalls).sum() > self.inner_tol * self.lower
         return bool(unsolved and (shortfalls >= cuts.floors)[cuts.floors > 0].any())
 
     def _program(self, problem: Problem) -> tuple[Constraints | None, int]:
@@ -107,7 +107,7 @@ class MaxMargin(Learner):
             return constraints, problem.size
         return _homogeneous(constraints), problem.size + 1
 
-    def _settled_at_once(self, problem: Problem, report: Report) -> bool:
+    def _solved_at_start(self, problem: Problem, report: Report) -> bool:
         """Gather the first rivals, and say whether the smallest weights allowed are the answer."""
         least, box = problem.feasible(), Box.of(problem.constraints)
         found = self._search(problem, least)
@@ -128,12 +128,14 @@ class MaxMargin(Learner):
     def _search(self, problem: Problem, weights: Floats) -> Cuts:
         """Return each example's closest rival as a row of the program."""
         loss = self.loss_augmented
-        rivals = problem.rivals(weights, loss=loss, runner_up=not loss, numbers=weighted(problem))
+        rivals = problem.rivals(
+            weights, loss=loss, runner_up=not loss, numbers=counted_examples(problem)
+        )
         rows = matrix(rivals.differences, problem.size)
         floors = rivals.losses if loss else np.ones(len(rivals.losses))
-        if (twins := rivals.examples[(rows.getnnz(axis=1) == 0) & (floors > 0)]).size:
+        if (ties := rivals.examples[(rows.getnnz(axis=1) == 0) & (floors > 0)]).size:
             raise NotSeparableError(
-                f"example {twins[0] + 1} has a wrong output with the same features as its true "
+                f"example {ties[0] + 1} has a wrong output with the same features as its true "
                 f"one, so no weights give it a margin. {_ADVICE}"
             )
         if problem.constraints and self.cuts.rows.shape[1] > problem.size:
@@ -147,7 +149,7 @@ class MaxMargin(Learner):
         if point is not None:
             shortfalls = found.shortfalls(point)
             chosen = np.argsort(-shortfalls, kind="stable")
-            chosen = chosen[(shortfalls > self.closeness * abs(found.floors))[chosen]]
+            chosen = chosen[(shortfalls > self.inner_tol * abs(found.floors))[chosen]]
         new = found.take(chosen[: max(_NEW_ROWS, len(self.cuts.floors))])
         owners = np.arange(len(new.floors)) + self.cuts.owners.max(initial=-1) + 1
         self.cuts = self.cuts.joined(new._replace(owners=owners), self.cuts.idle < _IDLE_PASSES)

@@ -38,7 +38,7 @@ class SoftMargin(Learner):
 
 
 class Certified(SoftMargin):
-    """One that also raises a lower bound, and stops when the objective comes close to it."""
+    """A learner that also maximises the dual, and stops when the duality gap is small."""
 
     gives = {"certified"}
 
@@ -78,7 +78,7 @@ class Certified(SoftMargin):
     def finish(self, problem: Problem, report: Report) -> None:
         super().finish(problem, report)
         if report.gap is None and not problem.cut_short:
-            _, risk = self.search(problem, self.weights, weighted(problem))
+            _, risk = self.search(problem, self.weights, counted_examples(problem))
             self.certify(problem, report, risk, self.lower_bound(problem))
 
     def certify(self, problem: Problem, report: Report, risk: float, lower: float) -> float:
@@ -90,11 +90,11 @@ class Certified(SoftMargin):
         return report.gap
 
 
-def allowed(problem: Problem, weights: Floats) -> Floats:
-    """Return weights that the oracle may see. An unfinished dual gives some that it may not."""
+def projected(problem: Problem, weights: Floats) -> Floats:
+    """Project weights onto the constraints, which those of an unfinished dual may break."""
     return problem.feasible(weights) if problem.constraints else weights
 
 
-def weighted(problem: Problem) -> Ints:
-    """Return the numbers of the examples that count."""
+def counted_examples(problem: Problem) -> Ints:
+    """Return the numbers of the examples whose weight is not zero."""
     return np.flatnonzero(problem.example_weights)

@@ -20,7 +20,7 @@ from margem import Floats, Ints, Problem, Report, sparse, working
 from margem_svm.programs import master
 from margem_svm.programs.cuts import Box, Cuts, inner
 from margem_svm.programs.pairwise import Block, approach, sweep
-from margem_svm.structured.objective import Certified, allowed, weighted
+from margem_svm.structured.objective import Certified, counted_examples, projected
 
 log = logging.getLogger("margem")
 
@@ -76,17 +76,17 @@ class StructuredSMO(Certified):
             dual.add(number, found, self.weights)
             dual.ascend(len(batch), self.gap, number)
             share = min(1.0, _MEAN_SHARE / len(batches))
-            approach(self.weights, allowed(problem, dual.weights), share)
+            approach(self.weights, projected(problem, dual.weights), share)
         self.gap = gap / (gap + abs(dual.value())) if gap > 0 else 0.0
 
     def _check(self, problem: Problem, report: Report, dual: _Dual) -> None:
         """Measure the gap of the weights, after moving them unless they are fresh."""
         if self.stalled:
             dual.solve(problem, self.gap)
-            self.weights = allowed(problem, dual.weights)
+            self.weights = projected(problem, dual.weights)
         elif not self.fresh:
             dual.ascend(len(problem), self.gap)
-            self.weights = allowed(problem, dual.settle())
+            self.weights = projected(problem, dual.settle())
         lower, risk = dual.value(), 0.0
         for number, batch in enumerate(_batches(problem)):
             found, cost = self.search(problem, self.weights, batch)
@@ -125,7 +125,9 @@ class _Dual:
         cuts = cuts.aged(0.0) if self.swept else cuts
         if cuts.megabytes + found.megabytes > self.share:
             cuts = cuts.merged()
-        self.caches[number] = cuts.joined(found.beyond(cuts, weights), cuts.idle < _IDLE_PASSES)
+        self.caches[number] = cuts.joined(
+            found.more_violated_than(cuts, weights), cuts.idle < _IDLE_PASSES
+        )
         self.blocks.pop(number, None)
 
     def ascend(self, examples: int, gap: float, first: int = 0) -> None:
@@ -180,6 +182,6 @@ def _value(caches: list[Cuts], box: Box, raw: Floats) -> float:
 
 
 def _batches(problem: Problem) -> list[Ints]:
-    numbers = problem.random().permutation(weighted(problem))
+    numbers = problem.random().permutation(counted_examples(problem))
     count = min(_MOST_BATCHES, max(1, len(numbers) // _LEAST_BATCH))
     return [np.sort(batch) for batch in np.array_split(numbers, count)]

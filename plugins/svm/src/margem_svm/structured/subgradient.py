@@ -14,7 +14,7 @@ import numpy as np
 
 from margem import Floats, Ints, Problem, Report, compiled, setting, working
 from margem_svm.programs.cuts import Box
-from margem_svm.structured.objective import SoftMargin, weighted
+from margem_svm.structured.objective import SoftMargin, counted_examples
 
 _FEWEST_STEPS, _MOST_STEPS = 4, 32
 _WEIGHTS_AN_EXAMPLE = 10_000
@@ -22,7 +22,7 @@ _WEIGHTS_AN_EXAMPLE = 10_000
 
 
 class Subgradient(SoftMargin):
-    """The structured SVM by subgradient steps. It keeps no cache, and takes inexact oracles."""
+    """The structured SVM by subgradient steps. It keeps no cache of rivals."""
 
     max_passes: int = setting(50, "Stop after this many passes.", low=1)
     rate: float = setting(1.0, "A factor on the step sizes.", above=0)
@@ -44,7 +44,7 @@ class Subgradient(SoftMargin):
         self.squares = np.zeros(problem.size)
 
     def step(self, problem: Problem, report: Report) -> None:
-        numbers = problem.random(report.passes).permutation(weighted(problem))
+        numbers = problem.random(report.passes).permutation(counted_examples(problem))
         affordable = _WEIGHTS_AN_EXAMPLE * len(numbers) // max(problem.size, 1)
         count = min(max(affordable, _FEWEST_STEPS), _MOST_STEPS)
         size = self.batch_size or math.ceil(len(numbers) / count)
@@ -60,7 +60,7 @@ class Subgradient(SoftMargin):
     def finish(self, problem: Problem, report: Report) -> None:
         super().finish(problem, report)
         if not problem.cut_short:
-            _, risk = self.search(problem, self.weights, weighted(problem))
+            _, risk = self.search(problem, self.weights, counted_examples(problem))
             report.objective = Box.of(problem.constraints).penalty(self.weights) + risk
 
     def _descend(self, problem: Problem, pull: Floats, factor: float, steps: Floats) -> None:
