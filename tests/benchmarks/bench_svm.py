@@ -142,7 +142,7 @@ def job_sparse():
 
 
 def tagged_words():
-    """Return 50,000 of CoNLL-2000's tokens as sparse rows of word features, with their two tags joined."""
+    """Return 50,000 tokens of CoNLL-2000 as sparse rows, each labelled with its two tags."""
 
     def read(name):
         with gzip.open(DATA / "sequences" / "conll2000" / name, "rt") as file:

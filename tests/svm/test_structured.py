@@ -228,6 +228,7 @@ def test_outputs_with_several_parts(choice):
 
 @pytest.mark.parametrize("limits", [{}, LIMITS["scale"]], ids=["free", "scale"])
 def test_the_solvers_agree_on_many_examples(limits):
+    pytest.importorskip("cvxopt")
     X, y = examples(200)
     found = [pick(limits, tol=1e-3, **choice).fit(X, y).report_ for choice in EXACT.values()]
     assert all(report.converged for report in found)

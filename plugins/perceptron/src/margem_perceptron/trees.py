@@ -46,9 +46,9 @@ class Tree(NamedTuple):
         """Say whether every descent stays within the arrays, and ends."""
         count, later = len(self.columns), self.children > np.arange(len(self.children))[:, None]
         shapes = [(count,), (count,), (count, 2), (count, channels)]
-        return (
+        return bool(
             [part.shape for part in self] == shapes
-            and bool(((later & (self.children < count)).all(1) | (self.children[:, 0] < 0)).all())
+            and ((later & (self.children < count)).all(1) | (self.children[:, 0] < 0)).all()
             and self.columns.min() >= 0
         )
 

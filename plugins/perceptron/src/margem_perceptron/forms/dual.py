@@ -62,7 +62,7 @@ class DualForm(RowForm):
         gram, shares = self.gram(numbers), self.shares[numbers] / self.shares[numbers].sum()
         means = gram @ shares
         offset = shares @ means
-        variance, width = shares @ gram.diagonal() - offset, self.rows.shape[1]
+        variance, width = float(shares @ gram.diagonal() - offset), self.rows.shape[1]
         ordinary = scaling.SMALL**2 <= variance <= width * scaling.LARGE**2
         if variance <= 1e-13 * abs(offset) or (ordinary and offset <= scaling.FAR**2 * variance):
             return self

@@ -115,7 +115,7 @@ class MaxMargin(Learner):
         if self.loss_augmented:
             settled = bool((leads >= found.floors).all())
         else:
-            settled = not len(leads) or (leads.min() > 0 and not box.penalty(least))
+            settled = not len(leads) or bool(leads.min() > 0 and not box.penalty(least))
         if settled:
             self.weights, report.objective, report.gap = least, box.penalty(least), 0.0
             report.converged, report.margin = True, None if self.loss_augmented else math.inf
