@@ -1,8 +1,8 @@
 """The two kinds of costs that `margem plan` takes, behind one interface."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from margem_planning.errors import NoPathError
 from margem_planning.formats.networks import reading as networks
 from margem_planning.formats.networks.columns import LENGTH
 from margem_planning.formats.rasters.costs import read_costs
-from margem_planning.formats.reading import Source, is_raster
+from margem_planning.formats.reading import Source, path_of
 from margem_planning.many_paths import shortest_paths
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
@@ -36,63 +36,30 @@ class Plan(NamedTuple):
 
 
 class GivenCosts:
-    """The values of a raster, or a column of an edge table. Turns cost nothing.
+    """Costs that a file gives. `costs` and `options` are what the functions of `paths` take."""
 
-    Nothing says how an edge's cost is spread along it, so trips run from node to node.
-    """
-
-    by_node = True
-
-    def __init__(self, task: Any, sources: Sequence[Source], column: str | None) -> None:
-        first = sources[0]
-        self.map: Grid | Network
-        self.costs: Any
-        self.options: dict[str, Any] = {}
-        if isinstance(first, Path) and is_raster(first):
-            if len(sources) > 1 or column:
-                raise InputError(
-                    "the costs of a grid are one file with one band, not layers or columns; "
-                    f"to plan on {first} as terrain, add --model or --learn"
-                )
-            self.map, self.values, self.notes = read_costs(first, task.moves, task.layers)
-            self.costs, self.options = (
-                self.values,
-                {"moves": task.moves, "spacing": self.map.metric},
-            )
-            return
-        self.map, self.notes = networks.read_network(
-            sources,
-            {"attributes": {}},
-            mode=task.mode,
-            layer=task.layer,
-            crossings=task.crossings,
-            measured=False,
-        )
-        self.values, meaning = _edge_costs(self.map, column)
-        self.notes.append(f"an edge costs its {meaning}")
-        self.costs = of_edges(self.map, self.values)
+    by_node, model = True, None
+    map: Any
+    values: Any
+    costs: Any
+    notes: list[str]
+    options: dict[str, Any]
 
     def default_oracle(self) -> str:
-        negative = isinstance(self.map, Network) and self.values.min() < 0
-        return "bellman-ford" if negative else "astar"
+        return "astar"
 
     def surface(self) -> np.ndarray:
         return self.values
 
     def plans(self, trips: Sequence[Trip], k: int, oracle: Planner) -> list[list[Plan]]:
         """Return the routes of each trip. One without any is an error only if all are."""
-        on_grid = isinstance(self.map, Grid)
-        if k > 1 or oracle.potentials:
-            planned = [self._plans(trip, k, oracle) for trip in trips]
-        elif on_grid or all(trip.nodes for trip in trips):
-            ends = [trip.start for trip in trips], [trip.goal for trip in trips]
-            planned = [
-                [Plan(path.nodes if on_grid else path.edges, path.cost)] * (path.cost < np.inf)
-                for path in shortest_paths(self.costs, *ends, oracle=oracle, **self.options)
-            ]
+        if k == 1 and not oracle.potentials:
+            planned = self._best(trips, oracle)
         else:
-            routes = oracle.plan(trips, self._part_costs(), margem.Threads())
-            planned = [self._on_edges([route]) for route in routes]
+            planned = [[] for _ in trips]
+            for trip, plans in zip(trips, planned, strict=True):
+                with contextlib.suppress(NoPathError):
+                    plans += self._ranked(trip, k, oracle)
         if lost := [trip for trip, plans in zip(trips, planned, strict=True) if not plans]:
             reason = lost[0].about(str(paths.no_path(lost[0].start, lost[0].goal)))
             if len(lost) == len(trips):
@@ -100,47 +67,91 @@ class GivenCosts:
             log.warning("%d of %d trips get no route. %s", len(lost), len(trips), reason)
         return planned
 
+    def cost_to_go(self, goal: Any, oracle: Planner) -> Floats:
+        """Return the cost to a cell or node from each cell or node."""
+        return paths.cost_to_go(self.costs, goal, oracle=oracle, **self.options)
+
+    def _best(self, trips: Sequence[Trip], oracle: Planner) -> list[list[Plan]]:
+        ends = [trip.start for trip in trips], [trip.goal for trip in trips]
+        found = shortest_paths(self.costs, *ends, oracle=oracle, **self.options)
+        return [[self._plan(path)] * (path.cost < np.inf) for path in found]
+
+    def _ranked(self, trip: Trip, k: int, oracle: Planner) -> list[Plan]:
+        return list(map(self._plan, self._paths(trip.start, trip.goal, k, oracle)))
+
+    def _paths(self, start: Any, goal: Any, k: int, oracle: Planner) -> list[paths.Path]:
+        if k == 1:
+            return [paths.shortest_path(self.costs, start, goal, oracle=oracle, **self.options)]
+        return paths.k_shortest_paths(self.costs, start, goal, k, oracle=oracle, **self.options)
+
+    def _plan(self, path: paths.Path) -> Plan:
+        return Plan(path.nodes, path.cost, path.potentials)
+
+
+class GivenCells(GivenCosts):
+    """The values of a raster, as costs per unit of length."""
+
+    def __init__(self, task: Any, sources: Sequence[Source], column: str | None) -> None:
+        path = path_of(sources[0])
+        if len(sources) > 1 or column:
+            raise InputError(
+                "the costs of a grid are one file with one band, not layers or columns; "
+                f"to plan on {path} as terrain, add --model or --learn"
+            )
+        self.map, self.values, self.notes = read_costs(path, task.moves, task.layers)
+        self.costs, self.options = self.values, {"moves": task.moves, "spacing": self.map.metric}
+
+
+class GivenEdges(GivenCosts):
+    """A cost for each edge, and none for turns.
+
+    Nothing says how an edge's cost is spread along it, so trips run from node to node.
+    """
+
+    def __init__(self, task: Any, sources: Sequence[Source], column: str | None) -> None:
+        settings = {"mode": task.mode, "layer": task.layer, "crossings": task.crossings}
+        self.map, notes = networks.read_network(
+            sources, {}, attributes=(), measured=False, **settings
+        )
+        self.values, meaning = _edge_costs(self.map, column)
+        self.notes = [*notes, f"an edge costs its {meaning}"]
+        self.costs, self.options = of_edges(self.map, self.values), {}
+
+    def default_oracle(self) -> str:
+        return "bellman-ford" if self.values.min() < 0 else "astar"
+
+    def _best(self, trips: Sequence[Trip], oracle: Planner) -> list[list[Plan]]:
+        if all(trip.nodes for trip in trips):
+            return super()._best(trips, oracle)
+        routes = oracle.plan(trips, self._part_costs(), margem.Threads())
+        return [self._on_edges([route]) for route in routes]
+
+    def _ranked(self, trip: Trip, k: int, oracle: Planner) -> list[Plan]:
+        network, outer = self.map, [trip.source, trip.target]
+        if trip.nodes:
+            return super()._ranked(trip, k, oracle)
+        if network.has_forbidden_turns or trip.source == trip.target:
+            return self._on_edges(oracle.k_best(trip, self._part_costs(), k))
+        return [
+            Plan(
+                network.ids[[trip.source, *network.rows(path.edges), trip.target]],
+                path.cost + float(self.values[outer].sum()),
+                path.potentials,
+            )
+            for path in self._paths(
+                network.v.item(trip.source), network.u.item(trip.target), k, oracle
+            )
+        ]
+
+    def _plan(self, path: paths.Path) -> Plan:
+        return Plan(path.edges, path.cost, path.potentials)
+
     def _part_costs(self) -> Floats:
         return np.append(self.values, np.zeros(len(Network.TURNS)))
 
     def _on_edges(self, routes: Sequence[Ints]) -> list[Plan]:
         found = filter(len, routes)
         return [Plan(self.map.named(rows), float(self.values[rows].sum())) for rows in found]
-
-    def _plans(self, trip: Trip, k: int, oracle: Planner) -> list[Plan]:
-        try:
-            return self._ranked(trip, k, oracle)
-        except NoPathError:
-            return []
-
-    def _ranked(self, trip: Trip, k: int, oracle: Planner) -> list[Plan]:
-        ends, outer = [trip.start, trip.goal], []
-        if isinstance(network := self.map, Network) and not trip.nodes:
-            if network.has_forbidden_turns:  # Those at the first and last edge count too.
-                return self._on_edges(oracle.k_best(trip, self._part_costs(), k))
-            if trip.source == trip.target:
-                return [Plan(network.ids[[trip.source]], self.values[trip.source])]
-            ends = [network.v.item(trip.source), network.u.item(trip.target)]
-            outer = [trip.source, trip.target]
-        options: dict[str, Any] = self.options | {"oracle": oracle}
-        if k == 1:
-            found = [paths.shortest_path(self.costs, *ends, **options)]
-        else:
-            found = paths.k_shortest_paths(self.costs, ends[0], ends[1], k, **options)
-        if isinstance(network, Grid):
-            return [Plan(path.nodes, path.cost, path.potentials) for path in found]
-        return [
-            Plan(
-                network.ids[[*outer[:1], *network.rows(path.edges), *outer[1:]]],
-                path.cost + float(self.values[outer].sum()),
-                path.potentials,
-            )
-            for path in found
-        ]
-
-    def cost_to_go(self, goal: Any, oracle: Planner) -> Floats:
-        """Return the cost to a cell or node from each cell or node."""
-        return paths.cost_to_go(self.costs, goal, oracle=oracle, **self.options)
 
 
 def _edge_costs(network: Network, column: str | None) -> tuple[Floats, str]:

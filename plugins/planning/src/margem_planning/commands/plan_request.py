@@ -12,12 +12,19 @@ import polars as pl
 import margem
 from margem import InputError, cli, files, tables
 from margem_planning import formats, movingai
-from margem_planning.commands.plan_costs import GivenCosts, LearnedCosts, Plan
+from margem_planning.commands.plan_costs import (
+    GivenCells,
+    GivenCosts,
+    GivenEdges,
+    LearnedCosts,
+    Plan,
+)
 from margem_planning.commands.settings import route_task
 from margem_planning.formats import reading
 from margem_planning.formats.map_values import check_surface
 from margem_planning.formats.reading import Batch, Source
 from margem_planning.formats.tracks import trips
+from margem_planning.formats.tracks.locating import locator_for
 from margem_planning.formats.tracks.records import Tracks
 from margem_planning.formats.tracks.tables import form_of, table_tracks
 from margem_planning.maps.grid import Grid
@@ -82,8 +89,8 @@ def run(registry: margem.Registry, request: Request, brief: bool) -> dict[str, A
         from margem_planning.pictures import Scene, draw_scenes
 
         drawn = {"planned": routes[:: -(-len(routes) // _DRAWN) or 1]}
-        scene, learned = Scene(area, costs.surface(), drawn, name), isinstance(costs, LearnedCosts)
-        cli.save_picture(request.picture, lambda figure: draw_scenes(figure, [scene], learned))
+        scene = Scene(area, costs.surface(), drawn, name)
+        cli.save_picture(request.picture, lambda figure: draw_scenes(figure, [scene], costs.model))
     names = [own for one in batches for k, own in enumerate(one.ids) if k not in one.missing]
     result = {"read": {name: costs.notes}, "oracle": oracle_name, "planned": len(flat)}
     if isinstance(costs, GivenCosts):
@@ -111,7 +118,8 @@ def _costs(
         return LearnedCosts(model, *reading.read_map(task, map_files, dict(model.layout_ or {})))
     if not request.learn:
         task = route_task(registry, request.assignments, _FOR_GIVEN_COSTS, moves=request.moves)
-        return GivenCosts(task, map_files, request.cost)
+        given = GivenCells if reading.is_raster(map_files[0]) else GivenEdges
+        return given(task, map_files, request.cost)
     model = cli.compose(registry, "route", request.assignments, moves=request.moves)
     with cli.progress("learning"):
         group = map_files, [reading.opened(path) for path in request.learn]
@@ -136,7 +144,7 @@ def _typed(request: Request, area: Grid | Network) -> Tracks:
     label = " ".join(["--from", texts[0], "--to", texts[1]] if request.start else ["--to", *texts])
     alike = len(rows) == len(texts) and rows[0].keys() == rows[-1].keys()
     table = tables.Table(label, pl.DataFrame(rows), np.arange(len(rows)) + 1, ",", True)
-    if not alike or not form_of(table, forms := trips.forms_for(area)):
+    if not alike or not form_of(table, forms := locator_for(area).forms):
         ways = "ROW,COL" if isinstance(area, Grid) else "NODE; edge=ID"
         raise InputError(f"{label}: write both ends as one of {ways}; x=X,y=Y; lon=LON,lat=LAT")
     return table_tracks(table, forms, "")

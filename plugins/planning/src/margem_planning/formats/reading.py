@@ -16,8 +16,9 @@ from margem_planning.formats.networks import reading as networks
 from margem_planning.formats.networks.columns import LENGTH
 from margem_planning.formats.rasters import files as rasters
 from margem_planning.formats.rasters import grids, legends
-from margem_planning.formats.tracks import geometries, gps, locating, trips
+from margem_planning.formats.tracks import geometries, gps, trips
 from margem_planning.formats.tracks.grouping import ROUTE
+from margem_planning.formats.tracks.locating import locator_for
 from margem_planning.formats.tracks.records import Tracks
 from margem_planning.formats.tracks.tables import (
     FORMS,
@@ -45,7 +46,7 @@ class Batch(NamedTuple):
     """The trips of one file, on their map. `Data.source` is a list of these."""
 
     map_name: str
-    map: Grid | Network
+    map: Any
     tracks: Tracks
     ids: list[str]
     """The id of each route to write."""
@@ -218,19 +219,17 @@ def read_tracks(
     source: Source, map: Grid | Network, map_name: str, layer: str | None = None
 ) -> Tracks:
     if isinstance(source, Table):
-        table, forms = of_map(source, map_name), trips.forms_for(map)
-        if not form_of(table, forms) and (column := geometries.geometry_column(table)):
-            extent = locating.corners(map) if locating.crs_of(map) else None
-            return geometries.cell_tracks(table, column, extent)
-        listed = listed_tracks(table, map) if isinstance(map, Network) else None
-        return listed or table_tracks(table, forms, map_name)
+        table, locator = of_map(source, map_name), locator_for(map)
+        if not form_of(table, locator.forms) and (column := geometries.geometry_column(table)):
+            return geometries.cell_tracks(table, column, locator.corners() if locator.crs else None)
+        return listed_tracks(table, map) or table_tracks(table, locator.forms, map_name)
     if _is_gpx(source):
         return _read_gpx([source])
     if files.suffix(source) == ".scen":
         return _scenarios(source, map, map_name)
     found = vectors.read_layer(source, ("point", "line"), layer, option="track_layer")
     # `margem trips` lists each line's edges, which then need no matching.
-    matched = isinstance(map, Network) and {"track", "edges"} <= set(found.table.names)
+    matched = {"track", "edges"} <= set(found.table.names)
     return (matched and listed_tracks(found.table, map)) or geometries.layer_tracks(found, source)
 
 

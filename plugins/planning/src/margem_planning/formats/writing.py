@@ -12,9 +12,9 @@ from margem_planning.formats.rasters import files as rasters
 from margem_planning.formats.reading import Batch, distinct_names
 from margem_planning.formats.tracks import gps
 from margem_planning.formats.tracks.ids import edge_keys
+from margem_planning.formats.tracks.locating import locator_for
 from margem_planning.formats.tracks.records import Tracks
-from margem_planning.maps.grid import Grid
-from margem_planning.maps.network import Network
+from margem_planning.maps.map import Map
 from margem_planning.maps.places import DEGREES, convert
 from margem_planning.maps.trip import Trip
 
@@ -67,13 +67,13 @@ def write(
         return
     lines, properties = [], []
     for batch, own in answers:
-        lines += in_degrees(path, batch.map, [_points(batch.map, answer) for answer in own])
+        lines += in_degrees(path, batch.map, _lines(batch.map, own))
         place = {"map": batch.map_name} if several else {}
         properties += [{"route": answer.id, **place, **answer.facts} for answer in own]
     (gps.write_gpx if suffix == ".gpx" else gps.write_geojson)(path, lines, properties)
 
 
-def in_degrees(path: object, map: Grid | Network, lines: Sequence[Floats]) -> list[Floats]:
+def in_degrees(path: object, map: Map, lines: Sequence[Floats]) -> list[Floats]:
     """Turn lines in a map's system into longitude and latitude."""
     if map.geo is None or map.geo.crs is None:
         raise InputError(
@@ -139,49 +139,31 @@ def column(values: Any) -> Any:
     return values.tolist() if values.dtype == object else values
 
 
-def _values(map: Grid | Network, form: str, answers: Sequence[_Answer]) -> tuple[list[int], Any]:
+def _values(map: Any, form: str, answers: Sequence[_Answer]) -> tuple[list[int], Any]:
     """Return the number of rows of each route, and the columns of them all."""
     routes = [np.asarray(answer.route) for answer in answers]
     if not routes:
         return [], np.empty((3, 0))
     if form in ("degrees", "points"):
-        routes = [_points(map, answer) for answer in answers]
+        routes = _lines(map, answers)
         if form == "degrees":
             routes = [gps.wrapped(line) for line in in_degrees("degrees", map, routes)]
-    elif isinstance(map, Network) and form != "edges":
+    elif form in ("nodes", "links"):
         routes = [map.rows(route) for route in routes]
         if form == "nodes":
             routes = [np.append(map.u[rows[:1]], map.v[rows]) for rows in routes]
     counts, joined = [len(route) for route in routes], np.concatenate(routes)
-    if isinstance(map, Network) and form == "links":
+    if form == "links":
         keys = edge_keys(map)
         return counts, [map.u[joined], map.v[joined], 0 * joined if keys is None else keys[joined]]
     return counts, joined.reshape(len(joined), -1).T
 
 
-def _points(map: Grid | Network, answer: _Answer) -> Floats:
-    if answer.trip is None or not len(answer.route):
-        return np.empty((0, 2))
-    return route_line(answer.trip, answer.route)
-
-
-def route_line(trip: Trip, route: Any) -> Floats:
-    """Return a route as (x, y) in its map's own system, from the trip's start to its goal."""
-    map = trip.map
-    if isinstance(map, Grid):
-        return map.geo.coordinates(route) if map.geo else np.asarray(route)[:, ::-1]
-    if map.geometry is None:
-        raise InputError("the network has no coordinates; add its node table, or write a .csv file")
-    rows = map.rows(route)
-    lines = map.geometry.take(rows)
-    points = np.delete(lines.points, lines.starts[1:-1], axis=0)
-    if trip.departures is None:
-        return points
-    metres = np.delete(map.geometry_in_metres.take(rows).points, lines.starts[1:-1], axis=0)
-    along = np.append(0, np.hypot(*np.diff(metres, axis=0).T).cumsum())
-    nodes = along[np.append(0, lines.starts[1:] - 1 - np.arange(len(rows)))]
-    enters, leaves = trip.span(rows)
-    ends = np.interp([enters, len(rows) - 1 + leaves], np.arange(len(nodes)), nodes)
-    cut = np.column_stack([np.interp(ends, along, axis) for axis in metres.T])
-    first, last = map.plane.coordinates(cut, map.crs)
-    return np.vstack([first, points[(ends[0] < along) & (along < ends[1])], last])
+def _lines(map: Map, answers: Sequence[_Answer]) -> list[Floats]:
+    locator = locator_for(map)
+    return [
+        locator.line(answer.trip, answer.route)
+        if answer.trip and len(answer.route)
+        else np.empty((0, 2))
+        for answer in answers
+    ]

@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 import margem
 from margem import Floats
 from margem_planning.formats.reading import Batch
-from margem_planning.formats.tracks import locating
-from margem_planning.formats.writing import route_line
+from margem_planning.formats.tracks.locating import locator_for
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.tracks.fixes import Fate
+from margem_planning.tracks.streets import lines_in_metres
 
 _MAPS, _TRIPS, _FIXES, _PIXELS = 4, 3000, 20_000, 1500
 """How much is drawn. Past these, an even sample stands for the whole."""
@@ -40,7 +40,7 @@ def draw_trips(figure: Figure, data: margem.Data) -> None:
         view = _GridView(map) if map.kind == "grid" else _NetworkView(map)
         view.paint(axes)
         lines = [view.line(*pair) for pair in _sample(routes, _TRIPS)]
-        style = {"color": _TRIP, "linewidth": 1.4}
+        style: dict[str, Any] = {"color": _TRIP, "linewidth": 1.4}
         axes.add_collection(
             LineCollection(lines, alpha=max(0.2, len(lines) ** -0.2), **style), False
         )
@@ -93,21 +93,17 @@ class _GridView:
         return route[:, ::-1] + 0.5
 
     def fixes(self, batch: Batch) -> Floats:
-        return locating.on_grid(batch.tracks, self.grid)[:, ::-1]
+        return locator_for(self.grid).places(batch.tracks)[:, ::-1]
 
 
 class _NetworkView:
     """Shows a network's streets in its own plane."""
 
     def __init__(self, network: Network) -> None:
-        if network.geometry is None:
-            raise margem.InputError(
-                "to draw trips the network needs coordinates; add its node table"
-            )
         self.network = network
 
     def paint(self, axes: Any) -> None:
-        lines = self.network.geometry_in_metres
+        lines = lines_in_metres(self.network)
         axes.plot(
             *np.insert(lines.points, lines.starts[1:], np.nan, axis=0).T,
             "#c8c8c8",
@@ -119,7 +115,9 @@ class _NetworkView:
         axes.autoscale(False)
 
     def line(self, trip: Trip, route: Any) -> Floats:
-        return self.network.plane.metres(route_line(trip, route), self.network.crs)
+        return self.network.plane.metres(
+            locator_for(self.network).line(trip, route), self.network.crs
+        )
 
     def fixes(self, batch: Batch) -> Floats:
-        return locating.on_network(batch.tracks, self.network)
+        return locator_for(self.network).places(batch.tracks)

@@ -23,7 +23,7 @@ from margem_planning.oracles import AStar
 from margem_planning.tracks import joining
 from margem_planning.tracks.avoidance import Avoidance
 from margem_planning.tracks.cleaning import thinned
-from margem_planning.tracks.streets import streets_of
+from margem_planning.tracks.streets import lines_in_metres, streets_of
 
 _DETOUR = 3.0
 _LEAST_SHARE = 1 / 3
@@ -190,7 +190,7 @@ class NetworkCircuits:
         """`edges` are those of all the routes, end to end."""
         self.network, self.edges, self.placed = network, edges, network.geometry is not None
         if self.placed:
-            self.tails, self.heads = network.geometry_in_metres.ends.swapaxes(0, 1)
+            self.tails, self.heads = lines_in_metres(network).ends.swapaxes(0, 1)
             self.lengths = streets_of(network).lengths
         else:
             apart = np.array([network.length.sum(), 0])

@@ -10,7 +10,6 @@ import numpy as np
 import margem
 from margem import Floats, Ints
 from margem_planning.maps.grid import Grid, check_points
-from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.tracks import stage
 from margem_planning.tracks.fixes import Account, Fixes
@@ -70,7 +69,7 @@ def cut(trips: Sequence[Trip], y: Any, rules: stage.Rules) -> tuple[list[Example
 def _checked(trip: Trip, track: Any, rules: stage.Rules) -> Any:
     if trip.track is not None:
         return track
-    if isinstance(trip.map, Network):
+    if trip.map.kind == "network":
         return edge_route(trip, track)
     points = check_points(track)
     if not rules.skip_blocked:

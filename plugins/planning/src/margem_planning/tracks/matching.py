@@ -64,20 +64,19 @@ class Turns(NamedTuple):
 class Matches(NamedTuple):
     """The walks of some tracks, end to end, and where each fix lies on them."""
 
-    edges: Ints
+    edges: Any
     starts: Ints
     """Where each unbroken piece starts in `edges`, and where the last one ends."""
-    slots: Ints
+    slots: NDArray[np.int32]
     """The place in `edges` of each fix's edge, or -1 for a fix that was left out."""
-    along: Floats
-    distances: Floats
+    along: NDArray[np.float32]
+    distances: NDArray[np.float32]
 
     @classmethod
     def joined(cls, parts: Sequence[Matches]) -> Matches:
         """Put the matches of several sets of tracks one after another."""
-        empty = cls(
-            *(np.zeros(size, np.int32) for size in (0, 1, 0)), *np.zeros((2, 0), np.float32)
-        )
+        none, zero = np.empty(0, np.int32), np.zeros(1, np.int64)
+        empty = cls(none, zero, none, none.astype(np.float32), none.astype(np.float32))
         parts, used = [empty, *parts], 0
         for part in parts:
             part.starts[:] += used
@@ -226,7 +225,8 @@ def _arrive(
     if not len(edges):
         return
     bound = arrivals[0]
-    queue = [(0.0, -1 - state) for state in range(len(states))]
+    edge: Any
+    queue: Any = [(0.0, -1 - state) for state in range(len(states))]
     for state in range(len(states)):
         for c in range(len(edges)):
             if edges[c] == trail[int(states[state, _RECORD]), 0]:
@@ -296,8 +296,8 @@ def _record(
 @margem.compiled
 def _follow(
     streets: Streets, trail: Any, last: int, fixes: Ints, points: Floats, offset: int,
-    slots: Ints, along: Floats, distances: Floats,
-) -> tuple[Ints, Ints]:  # fmt: skip
+    slots: Any, along: Any, distances: Any,
+) -> tuple[Any, Ints]:  # fmt: skip
     """Return a walk's edges and where its pieces start, and fill in each fix's place on it."""
     size, pieces, record = 0, 0, last
     while record >= 0:

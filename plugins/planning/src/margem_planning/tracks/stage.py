@@ -35,17 +35,23 @@ class Rules(NamedTuple):
 
 def in_plane(grid: Grid, places: Floats) -> Floats:
     """Turn fractional (row, column) into places in a plane, in the grid's own unit of length."""
-    some = np.nan_to_num(places[:: len(places) // 1000 + 1]).clip(0, np.subtract(grid.shape, 1))
+    cells, _ = cells_of(
+        grid, places[:: len(places) // 1000 + 1] if len(places) else np.zeros((1, 2))
+    )
     with np.errstate(invalid="ignore"):
-        return places @ grid.metric.plane(some if len(some) else np.zeros((1, 2)))
+        return np.matmul(places, grid.metric.plane(cells))
+
+
+def cells_of(grid: Grid, places: Floats) -> tuple[Ints, NDArray[np.bool_]]:
+    """Return the cell of each place, and which are on the map. The others get the first cell."""
+    inside = ((places >= 0) & (places < grid.shape)).all(axis=1)
+    return np.where(inside[:, None], places, 0).astype(np.int64), inside
 
 
 def on_grid(grid: Grid, places: Floats, fixes: Fixes, rules: Rules) -> Account:
     """Cut tracks into trips on a grid. `places` holds the (row, column) of each fix."""
     cleaning.clean(fixes, rules.stop_seconds)
-    places = np.floor(places)
-    inside = ((places >= 0) & (places < grid.shape)).all(axis=1)
-    cells = np.where(inside[:, None], places, 0).astype(np.int64)
+    cells, inside = cells_of(grid, places)
     _drop_off_map(fixes, ~inside)
     fixes.drop(grid.blocked[*cells.T], Fate.ON_A_BARRIER)
     if grid.blocked.any():
@@ -63,7 +69,8 @@ def on_grid(grid: Grid, places: Floats, fixes: Fixes, rules: Rules) -> Account:
                 own = rows[start : goal + 1]
                 new = own[piece_of[own] < 0]  # A turning point ends one trip and starts the next.
                 piece_of[new] = len(pieces)
-                pieces.append(Piece(track, *cells[own[[0, -1]]].tolist(), cells[own], len(new)))
+                ends = cells[own[[0, -1]]].tolist()
+                pieces.append(Piece(track, ends[0], ends[1], cells[own], len(new)))
     return Account.of(fixes, pieces, piece_of, cuts)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 import margem
 from margem import Floats, Ints
 from margem_planning.maps.network import Network
+from margem_planning.maps.polylines import Polylines
 
 CANDIDATES = 16
 """The most edges that are considered for one point: the nearest ones."""
@@ -43,10 +44,16 @@ _INDEXED = WeakKeyDictionary[Network, Streets]()
 """Kept for a network's next file of tracks, and only as long as the network."""
 
 
+def lines_in_metres(network: Network) -> Polylines:
+    if (lines := network.geometry_in_metres) is None:
+        raise margem.InputError("the network has no coordinates; add its node table")
+    return lines
+
+
 def streets_of(network: Network) -> Streets:
     """Return the index of a network that has coordinates."""
     if network not in _INDEXED:
-        lines = network.geometry_in_metres
+        lines = lines_in_metres(network)
         _INDEXED[network] = _indexed(lines.points, lines.starts)
     return _INDEXED[network]
 

@@ -27,8 +27,7 @@ def geometry_column(table: Table) -> str | None:
     found = [
         name
         for name, cells in heads.items()
-        if (cells != "[]").any()
-        and any(cells.str.contains(form).mean() > 0.5 for form in (_JSON_LINE, _WKT))
+        if (cells != "[]").any() and (_mostly(cells, _JSON_LINE) or _mostly(cells, _WKT))
     ]
     lines = [name for name in found if not heads[name].str.contains("(?i)^point").any()]
     if len(chosen := lines or found) > 1:
@@ -36,12 +35,16 @@ def geometry_column(table: Table) -> str | None:
     return chosen[0] if chosen else None
 
 
+def _mostly(cells: pl.Series, pattern: str) -> bool:
+    return 2 * cells.str.contains(pattern).sum() > len(cells)
+
+
 def cell_tracks(table: Table, name: str, extent: Floats | None) -> Tracks:
     """Read a column of geometries. A table names no coordinate system, so they are degrees if
     they can be and lie outside `extent`, the corners of a map that has one; else the map's own.
     """
     cells = table.frame[name]
-    if cells.drop_nulls().head(1000).str.contains(_JSON_LINE).mean() > 0.5:
+    if _mostly(cells.drop_nulls().head(1000), _JSON_LINE):
         points, counts = _json_lines(table, name)
         route, ids = row_names(table, name)
         lines, listing = np.repeat(table.lines, counts), ("[[", "],[", "]]")

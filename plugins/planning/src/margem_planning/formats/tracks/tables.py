@@ -24,7 +24,6 @@ from margem_planning.formats.networks.columns import (
 )
 from margem_planning.formats.tracks.grouping import ROUTE, grouped
 from margem_planning.formats.tracks.records import BY_ID, Tracks, distinct_ids
-from margem_planning.maps.network import Network
 from margem_planning.maps.places import DEGREES
 
 
@@ -53,11 +52,15 @@ def row_names(table: Table, taken: str | None = None) -> tuple[str, list[str]]:
     """Return the column that names the routes of a table with a row for each, and their ids."""
     found = (table.find(alias) for alias in (*ROUTE, "name", "id"))
     column = next((name for name in found if name not in (None, taken)), None)
-    return column or "route", distinct_ids(table.frame[column] if column else [None] * len(table))
+    return column or "route", distinct_ids(
+        table.frame[column].to_list() if column else [None] * len(table)
+    )
 
 
-def listed_tracks(table: Table, network: Network) -> Tracks | None:
+def listed_tracks(table: Table, network: Any) -> Tracks | None:
     """Read a table with a row for each route, if it is one: a cell lists the edges or nodes."""
+    if network.kind != "network":
+        return None
     if form_of(table, ["edges", "nodes"]) or not (name := table.find("edges", "nodes", "path")):
         return None
     text = table.text(name)

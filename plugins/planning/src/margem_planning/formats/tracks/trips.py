@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margem import Floats, InputError
-from margem_planning.formats.tracks import ids, locating
+from margem import InputError
+from margem_planning.formats.tracks import ids
+from margem_planning.formats.tracks.locating import locator_for, point
 from margem_planning.formats.tracks.records import BY_ID, Tracks
-from margem_planning.maps.grid import Grid
+from margem_planning.maps.map import Map
 from margem_planning.maps.network import Network
-from margem_planning.maps.trip import Position, Trip
+from margem_planning.maps.trip import Trip
 from margem_planning.tracks import stage
-from margem_planning.tracks.fixes import Account, Fate, Fixes, Piece
+from margem_planning.tracks.fixes import Account, Fate, Piece
 from margem_planning.tracks.snapping import Snapper
 
 log = logging.getLogger("margem")
@@ -28,30 +29,19 @@ class Observed(NamedTuple):
     account: Account
 
 
-def forms_for(map: Grid | Network) -> list[str]:
-    """List the forms of route table that a map takes, in order of preference."""
-    placed = ["degrees", "points"] if locating.crs_of(map) else ["points", "degrees"]
-    return ["cells", *placed] if map.kind == "grid" else [*BY_ID, *placed]
-
-
 # Trips that are asked for
 
 
-def ask(tracks: Tracks, map: Grid | Network, by_node: bool = False) -> list[Trip | None]:
+def ask(tracks: Tracks, map: Any, by_node: bool = False) -> list[Trip | None]:
     """Return a trip from the first to the last usable place of each track, or None if it has none.
 
     On a network, a point stands for the nearest place on a usable edge, or with `by_node` for the
     nearer end of that edge. If no track gives a trip, that is an error, and otherwise a warning.
     """
-    if isinstance(map, Network) and tracks.form in BY_ID:
+    if tracks.form in BY_ID:
         return list(_asked_by_id(tracks.only_ends(), map))
-    if isinstance(map, Grid):
-        places = np.floor(locating.on_grid(tracks, map))
-        inside = ((places >= 0) & (places < map.shape)).all(axis=1)
-        usable = inside & ~map.blocked[*np.where(inside[:, None], places, 0).astype(int).T]
-    else:
-        places, snapper = locating.on_network(tracks, map), Snapper(map)
-        usable = inside = snapper.feet(places)[0] >= 0
+    locator = locator_for(map)
+    inside, usable = locator.reached(places := locator.places(tracks))
     rows = np.flatnonzero(usable)
     bounds = np.searchsorted(rows, tracks.starts)
     placed = np.diff(bounds) >= np.diff(tracks.starts).clip(1, 2)
@@ -65,29 +55,23 @@ def ask(tracks: Tracks, map: Grid | Network, by_node: bool = False) -> list[Trip
     if moved.any():
         message = "%s: %d trips run from their first to their last fix that is on the map and free"
         log.warning(message, tracks.path, moved.sum())
-    ends: Any = zip(places[firsts].tolist(), places[lasts].tolist(), strict=True)
-    if isinstance(map, Network):
-        ends = snapper.trips(places[firsts], places[lasts])
-        ends = [[_nearer_node(map, end) for end in pair] for pair in ends] if by_node else ends
-    trips: list[Trip | None] = [None] * len(placed)
-    for number, pair in zip(np.flatnonzero(placed).tolist(), ends, strict=True):
-        nodes = by_node and isinstance(map, Network)
-        trips[number] = Trip(map, *pair, nodes=nodes, name=tracks.where(number))
-    return trips
+    names = [tracks.where(number) for number in np.flatnonzero(placed).tolist()]
+    found = iter(locator.trips(places[firsts], places[lasts], names, by_node))
+    return [next(found) if has_trip else None for has_trip in placed.tolist()]
 
 
-def last_place(tracks: Tracks, map: Grid | Network) -> Any:
+def last_place(tracks: Tracks, map: Any) -> Any:
     """Return the cell or the node at which the only track of a file ends."""
-    if isinstance(map, Grid):
-        return ask(tracks, map)[0].goal  # type: ignore[union-attr]
     if tracks.form == "nodes":
         return map.nodes.item(ids.nodes(tracks, map)[-1])
     if tracks.form in BY_ID:
         return map.v.item(ids.edges(tracks, map, whole=False)[0][-1])
-    return _nearer_node(map, ask(tracks, map)[0].arrivals)  # type: ignore[union-attr, arg-type]
+    ask(tracks, map)  # This refuses a place that is off the map.
+    locator = locator_for(map)
+    return locator.junction(locator.places(tracks)[-1])
 
 
-def _unplaced(tracks: Tracks, map: Grid | Network, track: int, usable: Any, inside: Any) -> str:
+def _unplaced(tracks: Tracks, map: Map, track: int, usable: Any, inside: Any) -> str:
     first, end = tracks.starts[track : track + 2]
     if first == end:
         return f"{tracks.where(track)}: the route has no points"
@@ -96,18 +80,13 @@ def _unplaced(tracks: Tracks, map: Grid | Network, track: int, usable: Any, insi
         return tracks.about(row, "a coordinate is empty; give a number")
     if inside[row]:
         role = "start" if row == first else "goal"
-        place = locating.point(tracks, row)
+        place = point(tracks, row)
         return tracks.about(row, f"the {role}, {place}, is impassable: it is on a barrier")
     return tracks.about(row, _off_map(tracks, map, row))
 
 
-def _off_map(tracks: Tracks, map: Grid | Network, row: int) -> str:
-    return f"{locating.point(tracks, row)} is off the map, which {locating.extent(tracks, map)}"
-
-
-def _nearer_node(network: Network, position: Position) -> Any:
-    ends = network.v if position.fractions[0] > 0.5 else network.u
-    return ends.item(position.edges[0])
+def _off_map(tracks: Tracks, map: Map, row: int) -> str:
+    return f"{point(tracks, row)} is off the map, which {locator_for(map).extent(tracks)}"
 
 
 def _asked_by_id(tracks: Tracks, network: Network) -> list[Trip]:
@@ -135,22 +114,18 @@ def _spanned(tracks: Tracks, network: Network, ends: np.ndarray) -> list[Any]:
 # Trips that were observed
 
 
-def observe(tracks: Tracks, map: Grid | Network, rules: stage.Rules) -> Observed:
+def observe(tracks: Tracks, map: Any, rules: stage.Rules) -> Observed:
     """Pass tracks through the stage that cleans, cuts and matches them."""
-    if isinstance(map, Grid):
-        places = locating.on_grid(tracks, map)
-        fixes = _fixes(tracks, stage.in_plane(map, places), map)
-        account = stage.on_grid(map, places, fixes, rules)
-    elif tracks.form not in BY_ID:
-        account = stage.on_network(
-            map, _fixes(tracks, locating.on_network(tracks, map), map), rules
-        )
+    if tracks.form not in BY_ID:
+        account = locator_for(map).account(tracks, rules)
     elif tracks.spans is None:
         account = stage.of_routes(map, ids.edges(tracks, map, whole=True))
     else:
         routes = ids.edges(tracks, map, whole=True)
         ends = _spanned(tracks, map, np.array([route[[0, -1]] for route in routes]))
-        account = Account([Piece(k, *ends[k], route) for k, route in enumerate(routes)], Counter())
+        account = Account(
+            [Piece(k, ends[k][0], ends[k][1], route) for k, route in enumerate(routes)], Counter()
+        )
     if not rules.skip_blocked:
         _refuse_blocked(tracks, map, account)
 
@@ -167,30 +142,21 @@ def observe(tracks: Tracks, map: Grid | Network, rules: stage.Rules) -> Observed
     return found
 
 
-def _fixes(tracks: Tracks, points: Floats, map: Grid | Network) -> Fixes:
-    fixes = Fixes(points, tracks.starts, tracks.seconds, in_metres=bool(locating.crs_of(map)))
-    nowhere = (fixes.fates == Fate.WITHOUT_COORDINATES) & ~np.isnan(tracks.values).any(axis=1)
-    fixes.fates[nowhere] = Fate.OFF_THE_MAP
-    if tracks.rejected is not None:
-        fixes.drop(tracks.rejected, Fate.MARKED_AS_AN_OUTLIER)
-    return fixes
-
-
-def _refuse_blocked(tracks: Tracks, map: Grid | Network, account: Account) -> None:
+def _refuse_blocked(tracks: Tracks, map: Map, account: Account) -> None:
     remedy = ". Leave out skip_blocked=False to drop such fixes"
     for row in np.flatnonzero(account.fates == Fate.OFF_THE_MAP)[:1].tolist():
         tracks.refuse(row, _off_map(tracks, map, row) + remedy)
     for row in np.flatnonzero(account.fates == Fate.ON_A_BARRIER)[:1].tolist():
-        tracks.refuse(row, f"{locating.point(tracks, row)} is on a barrier{remedy}")
+        tracks.refuse(row, f"{point(tracks, row)} is on a barrier{remedy}")
 
 
-def check_usable(tracks: Tracks, map: Grid | Network, account: Account) -> None:
+def check_usable(tracks: Tracks, map: Map, account: Account) -> None:
     """Refuse a file that gave no trip, and warn of one that lost most of its fixes."""
     if not account.mostly_lost:
         return
     message = account.losses()
     if (account.fates == Fate.OFF_THE_MAP).any():
-        message += f". The map {locating.extent(tracks, map)}"
+        message += f". The map {locator_for(map).extent(tracks)}"
     if (account.fates == Fate.IN_A_LONG_STOP).any():
         message += ". If the travellers are only slow, raise stop_seconds"
     if not account.pieces:
