@@ -148,3 +148,12 @@ def test_hours_run_on_across_a_clock_change_and_the_period_follows_the_wall(save
     model = fit_history(read_log(log, "1h", start="2024-10-20"), period="1d", effects="period")
     busy = [row["level"] for row in model.describe()["factors"][1:] if row["birth"] > 0.05]
     assert busy == ["09:00"]
+
+
+def test_instants_get_no_effects_until_a_window_is_chosen(saved, cli):
+    rows = "".join(
+        f"{n * n + 5 * n + n % 2},{n % 7},{7 + n % 3 - n % 2 * 3}x\n" for n in range(500)
+    )
+    out = cli("markov", "fit", saved("time,source,target\n" + rows), "--compare-steps", 9).out
+    assert "Choose a --window" in out
+    assert "held out" not in out

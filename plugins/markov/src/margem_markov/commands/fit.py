@@ -79,6 +79,10 @@ def fit(
             "window_unit": history.unit or None,
         }
         result |= plain.summary()
+        if plain.are_instants and reading["window"] is None and effects == "auto":
+            # Such a log has millions of empty windows, and nothing to learn from at that scale.
+            effects = "none"
+            result["notes"].append("No effects were fitted. Choose a --window to have them.")
         # Where the log does not determine p or q, there is an estimate to print but no model.
         if output or picture or not math.isnan(plain.p + plain.q):
             settings = {"period": period, "effects": effects, "confidence": confidence}

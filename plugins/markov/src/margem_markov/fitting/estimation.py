@@ -57,6 +57,11 @@ class Estimate:
         return 1 - high, 1 - low
 
     @property
+    def are_instants(self) -> bool:
+        """Whether contacts are rare and hardly ever outlast their window."""
+        return self.p_interval[1] < 0.01 and self.birth_rate < 1e-4
+
+    @property
     def notes(self) -> list[str]:
         """Say what the data does not determine."""
         if math.isnan(self.p):
@@ -64,7 +69,7 @@ class Estimate:
         if math.isnan(self.q):
             return ["No pair was missing before the last snapshot, so the data says nothing of q."]
         (p_low, p_high), (birth_low, birth_high) = self.p_interval, self.birth_interval
-        if p_high < 0.01 and self.birth_rate < 1e-4:
+        if self.are_instants:
             return [
                 "Hardly any edge lasts into the next step. If the contacts are instants, such as "
                 "messages, use a longer window."
