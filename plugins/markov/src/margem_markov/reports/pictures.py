@@ -89,7 +89,9 @@ def _tail(axes: Axes, values: np.ndarray, title: str, unit: str) -> None:
     axes.plot(sizes, shares, linewidth=1.2, marker="." if len(sizes) < 30 else "")
     axes.set(title=title, xlabel=unit, ylabel="share with at least this many")
     if len(sizes):
-        axes.set(xscale="log", yscale="log")
+        # Within one decade a logarithmic axis might have no label at all.
+        wide = axes.dataLim.x1 >= 10 * axes.dataLim.x0
+        axes.set(xscale="log" if wide else "linear", yscale="log")
         for axis in axes.xaxis, axes.yaxis:
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
