@@ -40,7 +40,7 @@ def test_it_reaches_the_optimum_of_linear_svc(data):
 
 
 def test_auto_takes_it_for_text_and_for_hundreds_of_classes():
-    blobs = make_blobs(1200, 20, centers=300, random_state=0)
+    blobs = make_blobs(600, 20, centers=300, cluster_std=0.1, center_box=(-1, 1), random_state=0)
     for (X, y), machines in (text(), 6), (blobs, 300), ((blobs[0], blobs[1] % 5), 10):
         assert len(margem.compose("classify").fit(X, y).coef_) == machines
     assert len(margem.compose("classify", kernel="linear").fit(*text(300)).coef_) == 15

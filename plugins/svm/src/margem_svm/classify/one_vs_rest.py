@@ -19,6 +19,7 @@ from margem_svm.solvers.newton import LinearNewton
 
 _CLASSES_AT_ONCE = 8
 _CHEAP_PASSES = 12
+_STIFF = 300  # Where C·|x|² is above this, coordinate descent is not worth trying first.
 _LEAST_WORK = 20_000
 _MOST_FOR_NEWTON = 1000
 
@@ -37,6 +38,8 @@ class OneVsRest:
             np.split(order, np.cumsum(np.bincount(labels, None, n_classes))),
         )
         self.classes = range(n_classes == 2, n_classes)
+        stiff = self.costs.mean() * (self.sparse.data @ self.sparse.data) > _STIFF * len(labels)
+        self.cheap_passes = 0 if stiff else _CHEAP_PASSES
         size = len(self.classes) * self.rows.shape[1]
         limits.check(size, limits.ARRAY_VALUES, "weights", "Use fewer columns or classes.")
 
@@ -83,7 +86,7 @@ class OneVsRest:
         members = np.flatnonzero(chosen)
         signs, costs = np.where(self.labels[members] == label, 1.0, -1.0), self.costs[members]
         found, rows = np.zeros(len(members)), self.sparse
-        if passes < _CHEAP_PASSES or len(w) > _MOST_FOR_NEWTON:
+        if passes < self.cheap_passes or len(w) > _MOST_FOR_NEWTON:
             found[np.searchsorted(members, support)], w = c, w.copy()
             bounds = np.minimum(signs, 0) * 1e300, np.maximum(signs, 0) * 1e300
             box = np.column_stack([signs, *bounds, 0.5 / costs])
