@@ -34,7 +34,7 @@ _SAME_PICTURE = 0.8
 class Region:
     """The knots of one picture, or of all the training maps in one coordinate system."""
 
-    knots: Ints
+    knots: np.ndarray
     """Their (row, column) on the lattice, in the order of their weights."""
     first: int
     """The place of the first knot's weight."""
@@ -96,8 +96,8 @@ def fit_regions(
     if sum(map(len, passed.values())) < _ROUTES_IN_ALL:
         return []
     regions = []
-    for region, nearest in passed.items():
-        pairs, counts = np.unique(np.concatenate(list(map(_around, nearest))), return_counts=True)
+    for region, lines in passed.items():
+        pairs, counts = np.unique(np.concatenate(list(map(_around, lines))), return_counts=True)
         if not len(knots := pairs[counts >= _ROUTES_AT_A_KNOT].view(np.int32).reshape(-1, 2)):
             continue
         regions.append(attrs.evolve(region, knots=knots, first=first))

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import PowerNorm, to_rgb
 from matplotlib.figure import Figure
 
 from margem import Floats
@@ -19,7 +19,10 @@ def draw_corridor(figure: Figure, area: Map, uses: Floats) -> None:
     figure.set_size_inches(8, 7)
     axes, norm = figure.subplots(), PowerNorm(0.5, 0, uses.max())
     painter = painter_for(area, uses, [], per_length=False)
-    painter.paint_terrain(axes, Palette(commonest_labels([painter])))
+    # Colour shows use alone, so the classes are in greys.
+    palette = Palette(commonest_labels([painter]))
+    palette.update({label: str(np.mean(to_rgb(colour))) for label, colour in palette.items()})
+    painter.paint_terrain(axes, palette)
     shades = norm(np.where(np.isfinite(painter.costs), painter.costs, 0))
     painter.paint_over(axes, _USES(shades, alpha=np.minimum(3 * shades, 1)))
     axes.set(title="Where routes run under the learned noise", xticks=[], yticks=[])

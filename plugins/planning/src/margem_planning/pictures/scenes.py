@@ -66,18 +66,18 @@ def draw_scenes(
     figure: FigureBase, scenes: Sequence[Scene], model: margem.Model | None = None
 ) -> None:
     """Draw each scene's costs; if a model learned them, beside the terrain that explains them."""
-    learned = bool(model)
+    learned = model is not None
     painters = [
         painter_for(scene.map, scene.costs, _of_kind(scene, "planned"), learned) for scene in scenes
     ]
-    ratios = legends.class_ratios(model, painters[0]) if isinstance(model, margem.Model) else {}
+    ratios = legends.class_ratios(model, painters[0]) if model else {}
     norm, unit, clipped = legends.cost_scale(painters, ratios, learned)
     labels = legends.commonest_labels(painters) if learned else []
     palette = Palette(labels)
     classes = legends.class_entries(labels, palette, ratios)
     if any(painter.has_barriers for painter in painters):
         classes.append((Patch(color=BARRIER), "barrier"))
-    places = [place_factors(model, each.map) for each in scenes if isinstance(model, margem.Model)]
+    places = [place_factors(model, each.map) for each in scenes if model]
     has_places = any(factors is not None for factors in places)
     panels = _panels(figure, painters, 1 + learned + has_places, [text for _, text in classes])
     if has_places:
