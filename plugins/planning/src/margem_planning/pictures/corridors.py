@@ -19,9 +19,9 @@ def draw_corridor(figure: Figure, area: Map, uses: Floats) -> None:
     figure.set_size_inches(8, 7)
     axes, norm = figure.subplots(), PowerNorm(0.5, 0, uses.max())
     painter = painter_for(area, uses, [], per_length=False)
-    # Colour shows use alone, so the classes are in greys.
+    # Colour shows use alone, so the classes are in pale greys.
     palette = Palette(commonest_labels([painter]))
-    palette.update({label: str(np.mean(to_rgb(colour))) for label, colour in palette.items()})
+    palette.update({label: str(0.5 + 0.45 * np.mean(to_rgb(palette[label]))) for label in palette})
     painter.paint_terrain(axes, palette)
     shades = norm(np.where(np.isfinite(painter.costs), painter.costs, 0))
     painter.paint_over(axes, _USES(shades, alpha=np.minimum(3 * shades, 1)))
