@@ -59,8 +59,8 @@ class System:
             rows, order, held, table, square, cost = self._working_set(vector)
             terms, sweeps = self.terms[held], 2 + int(min(work, _WORK_PER_CALL) / cost)
             steps = np.zeros(len(terms))
-            given = *rows, order, terms, table[None], steps, square, margin, rate, reach, sweeps
-            made, clean, scale = loops.keep_margin(*given)
+            args: Any = *rows, order, terms, table[None], steps, square, margin, rate, reach, sweeps
+            made, clean, scale = loops.keep_margin(*args)
             if table is not vector:  # In the dual, the table holds scores.
                 vector[held], vector[-1] = vector[held] + steps, table[-1]
             vector[:-1] *= scale
