@@ -91,7 +91,7 @@ def _extract(places):
     with osmium.SimpleWriter("roads.osm.pbf") as writer:
         for node in sorted(places):
             writer.add_node(osmium.osm.mutable.Node(id=node, location=places[node]))
-        for number, nodes in enumerate(_STREETS, 1):
+        for number, nodes in enumerate((edge for way in _STREETS for edge in pairwise(way)), 1):
             writer.add_way(
                 osmium.osm.mutable.Way(id=number, nodes=nodes, tags={"highway": "primary"})
             )

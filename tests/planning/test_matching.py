@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import margem
 from margem import InputError
 from margem_planning import Network, Trip
+from margem_planning.tracks.cleaning import quantile
 from margem_planning.tracks.snapping import Snapper
 from tests.planning.streets import Town, degrees, edges_of, metres, routes, table, way
 
@@ -222,3 +223,10 @@ def test_predict_writes_one_line_for_each_trip_asked(town, cli):
     assert metres(first["coordinates"]).round().tolist() == [[30, 0], [100, 0], [200, 0], [270, 0]]
     assert second is None
     assert metres(third["coordinates"]).round().tolist() == [[250, 0], [220, 0]]
+
+
+@given(st.lists(st.sampled_from([np.nan, 0, 1, 2, 2.5, 7, 9]), max_size=30), st.floats(0, 1))
+def test_the_quantile_equals_that_of_sorting(values, share):
+    usable = sorted(value for value in values if value > 0)
+    expected = usable[int(share * (len(usable) - 1) + 0.5)] if usable else np.nan
+    np.testing.assert_equal(quantile(np.array(values, float), share), expected)

@@ -48,9 +48,9 @@ def _clean(
         rows = _kept(fates, starts[track], starts[track + 1])
         steps = _steps(points, rows)
         intervals, speeds = _timed(points, seconds, rows, 1)
-        long_step, top_speed = _quantile(steps, 0.9), _quantile(speeds, 0.9)
-        pace = _quantile(_timed(points, seconds, rows, min(len(rows) // 8 + 1, 20))[1], 0.9)
-        pause = max(_STOP_INTERVALS * _quantile(intervals, 0.5), stop)
+        long_step, top_speed = quantile(steps, 0.9), quantile(speeds, 0.9)
+        pace = quantile(_timed(points, seconds, rows, min(len(rows) // 8 + 1, 20))[1], 0.9)
+        pause = max(_STOP_INTERVALS * quantile(intervals, 0.5), stop)
         for k in range(len(steps)):
             if np.isnan(intervals[k]):
                 jumps = in_metres and steps[k] > _JUMP_METRES
@@ -69,9 +69,9 @@ def _clean(
 @margem.compiled
 def _timed(points: Floats, seconds: Floats, rows: Ints, lag: int) -> tuple[Floats, Floats]:
     """Return the time and the speed from each fix to a later one. Noise adds less at a long lag."""
-    intervals, speeds = np.full(len(rows) - lag, np.nan), np.full(len(rows) - lag, np.nan)
-    for k in range(len(intervals) if len(seconds) else 0):
-        intervals[k] = seconds[rows[k + lag]] - seconds[rows[k]]
+    intervals, speeds = np.empty(len(rows) - lag), np.empty(len(rows) - lag)
+    for k in range(len(intervals)):
+        intervals[k] = seconds[rows[k + lag]] - seconds[rows[k]] if len(seconds) else np.nan
         speeds[k] = _distance(points, rows[k], rows[k + lag]) / intervals[k]
     return intervals, speeds
 
@@ -80,7 +80,7 @@ def _timed(points: Floats, seconds: Floats, rows: Ints, lag: int) -> tuple[Float
 def _drop_strays(points: Floats, rows: Ints, fates: Any) -> None:
     """Drop the short runs of fixes that jump away from a track and then back to it."""
     steps = _steps(points, rows)
-    usual, before, first = _quantile(steps, 0.5), np.inf, 1
+    usual, before, first = quantile(steps, 0.5), np.inf, 1
     while first < len(steps):
         for last in range(first, min(first + LONGEST_STRAY, len(steps))):
             direct = _distance(points, rows[first - 1], rows[last + 1]) / (last - first + 2)
@@ -135,17 +135,38 @@ def _distance(points: Floats, first: int, second: int) -> float:
 
 
 @margem.compiled
-def _quantile(values: Floats, share: float) -> float:
-    """Return a quantile of the positive, finite values, or NaN if there are none."""
-    usable = [value for value in values if 0 < value < np.inf]
-    usable.sort()
-    return usable[int(share * (len(usable) - 1) + 0.5)] if usable else np.nan
+def quantile(values: Floats, share: float) -> float:
+    """Return a quantile of the positive, finite values, or NaN if there are none.
+
+    This is Hoare's selection, since NumPy's takes seconds to compile.
+    """
+    usable, high = np.empty(len(values)), -1
+    for value in values:
+        if 0 < value < np.inf:
+            high += 1
+            usable[high] = value
+    if high < 0:
+        return np.nan
+    low, rank = 0, int(share * high + 0.5)
+    while low < high:
+        pivot, left, right = usable[rank], low, high
+        while left <= right:
+            while usable[left] < pivot:
+                left += 1
+            while usable[right] > pivot:
+                right -= 1
+            if left <= right:
+                usable[left], usable[right] = usable[right], usable[left]
+                left, right = left + 1, right - 1
+        low, high = left if right < rank else low, right if rank < left else high
+    return usable[rank]
 
 
 @margem.compiled
 def thinned(points: Floats, spacing: float) -> tuple[Ints, float]:
     """Return the fixes that have moved by `spacing`, with the last, and their mean distance."""
-    fixes, count, total = np.zeros(len(points), np.int64), 1, 0.0
+    fixes, count, total = np.empty(len(points), np.int64), 1, 0.0
+    fixes[0] = 0
     for fix in range(1, len(points)):
         last = fixes[count - 1]
         step = np.hypot(points[fix, 0] - points[last, 0], points[fix, 1] - points[last, 1])

@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 
 import margem
 from margem import Floats, Ints
-from margem_planning.tracks.cleaning import thinned
+from margem_planning.tracks.cleaning import quantile, thinned
 from margem_planning.tracks.streets import CANDIDATES, Streets, near, nearest, project
 
 RADIUS = 10.0
@@ -102,18 +102,14 @@ class _Search(NamedTuple):
 def typical_distance(streets: Streets, points: Floats, starts: Ints, reach: float) -> Floats:
     """Return each track's median distance from the nearest edge, or NaN if none is in reach."""
     edges, found = np.empty(1, np.int64), np.empty((1, 2))
-    medians, sample = np.full(len(starts) - 1, np.nan), np.empty(_SAMPLED)
+    medians, sample = np.empty(len(starts) - 1), np.empty(_SAMPLED)
     for track in range(len(medians)):
-        size, count = starts[track + 1] - starts[track], 0
+        size = starts[track + 1] - starts[track]
         for k in range(min(size, _SAMPLED)):
             fix = starts[track] + k * size // min(size, _SAMPLED)
-            if nearest(streets, points[fix, 0], points[fix, 1], reach, edges, found):
-                place, count = count, count + 1
-                while place and sample[place - 1] > abs(found[0, 0]):
-                    sample[place], place = sample[place - 1], place - 1
-                sample[place] = abs(found[0, 0])
-        if count:
-            medians[track] = sample[(count - 1) // 2]
+            reached = nearest(streets, points[fix, 0], points[fix, 1], reach, edges, found)
+            sample[k] = abs(found[0, 0]) + 1e-300 if reached else np.nan
+        medians[track] = quantile(sample[: min(size, _SAMPLED)], 0.5)
     return medians
 
 
@@ -153,9 +149,12 @@ def _viterbi(
     most = CANDIDATES * (_MOST_SKIPPED + 1)
     states, following = np.empty((most, 6)), np.empty((most, 6))
     arrivals, origins = np.empty(CANDIDATES), np.empty(CANDIDATES, np.int64)
-    trail, records, alive = np.empty((8 * len(fixes) + 64, 3), np.int32), 0, 0
+    # Plain 0 and -1 would be typed as constants, and the callees compiled twice.
+    records: Any
+    best_record: Any
+    trail, records, alive = np.empty((8 * len(fixes) + 64, 3), np.int32), np.int64(0), 0
     # The best walk so far, whether it reaches the latest fix or has ended before it.
-    best, best_record = 0.0, -1
+    best, best_record = 0.0, np.int64(-1)
 
     for k, fix in enumerate(fixes):
         x, y = points[fix, 0], points[fix, 1]

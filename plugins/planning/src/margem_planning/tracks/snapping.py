@@ -14,6 +14,7 @@ from margem_planning.tracks.streets import CANDIDATES, Streets, near, nearest, s
 
 _REACH_METRES, _REACH_EDGES = 500.0, 3
 """A place is off the map if it is farther from every edge than this, and than this many edges."""
+_PLACES_A_BLOCK = 10_000
 
 
 class Snapper:
@@ -37,12 +38,19 @@ class Snapper:
         """Turn pairs of places on edges into positions, on every edge that leaves the first place
         and on every edge that reaches the second.
         """
-        sides = []
-        for side in 0, 1:
-            own = edges[:, side].copy(), along[:, side].copy()
-            starts, rows, fractions = _positions(self.streets, *own, side == 0)
+        sides: tuple[list[Position], list[Position]] = [], []
+        for side, top in itertools.product((0, 1), range(0, len(edges), _PLACES_A_BLOCK)):
+            own = [at[top : top + _PLACES_A_BLOCK, side].copy() for at in (edges, along)]
+            size = len(own[0]) * (CANDIDATES + 1)
+            starts, rows, fractions = (
+                np.zeros(len(own[0]) + 1, int),
+                np.empty(size, int),
+                np.empty(size),
+            )
+            _positions(self.streets, own[0], own[1], side == 0, starts, rows, fractions)
+            rows, fractions = rows[: starts[-1]].copy(), fractions[: starts[-1]].copy()
             bounds = itertools.pairwise(starts.tolist())
-            sides.append([Position(rows[a:b], fractions[a:b]) for a, b in bounds])
+            sides[side].extend(Position(rows[a:b], fractions[a:b]) for a, b in bounds)
         return list(zip(*sides, strict=True))
 
     def trips(self, starts: Floats, goals: Floats) -> list[tuple[Position, Position]]:
@@ -108,7 +116,7 @@ class Snapper:
         return np.isfinite(steps)[self._components]
 
 
-@margem.compiled
+@margem.compiled(borrows=True)
 def _feet(streets: Streets, points: Floats, reach: float, edges: Ints, found: Floats) -> None:
     for k in range(len(points)):
         nearest(streets, points[k, 0], points[k, 1], reach, edges[k], found[k])
@@ -116,16 +124,21 @@ def _feet(streets: Streets, points: Floats, reach: float, edges: Ints, found: Fl
 
 @margem.compiled
 def _positions(
-    streets: Streets, edges: Ints, along: Floats, departing: bool
-) -> tuple[Ints, Ints, Floats]:
+    streets: Streets,
+    edges: Ints,
+    along: Floats,
+    departing: bool,
+    starts: Ints,
+    rows: Ints,
+    fractions: Floats,
+) -> None:
     """List the edges through each place, with its fraction on each; the given edge comes first.
 
     Edges that only cross there, on a bridge, are left out. So are those that end where a trip
     departs, or start where it arrives, unless there are no others.
     """
     others, found = np.empty(CANDIDATES, np.int64), np.empty((CANDIDATES, 2))
-    starts, rows, fractions = np.zeros(len(edges) + 1, np.int64), [0][:0], [0.0][:0]
-    tolerance = streets.cell * 1e-5
+    tolerance, count = streets.cell * 1e-5, 0
     for k, edge in enumerate(edges):
         vertex = streets.starts[edge]
         while vertex + 2 < streets.starts[edge + 1] and streets.along[vertex + 1] < along[k]:
@@ -142,10 +155,9 @@ def _positions(
             if travelled <= tolerance or (c >= 0 and other == edge):
                 continue
             if at_node or abs(length - streets.lengths[edge]) <= tolerance:
-                rows.append(other)
-                fractions.append(min(max(place / length, 0.0), 1.0))
-        if len(rows) == starts[k]:
-            rows.append(edge)
-            fractions.append(1.0 if departing else 0.0)
-        starts[k + 1] = len(rows)
-    return starts, np.array(rows), np.array(fractions)
+                rows[count], fractions[count] = other, min(max(place / length, 0.0), 1.0)
+                count += 1
+        if count == starts[k]:
+            rows[count], fractions[count] = edge, departing
+            count += 1
+        starts[k + 1] = count

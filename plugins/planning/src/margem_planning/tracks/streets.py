@@ -99,7 +99,7 @@ def project(streets: Streets, segment: int, x: float, y: float) -> tuple[float, 
     return offset, (1 - share) * streets.along[segment] + share * streets.along[segment + 1]
 
 
-@margem.compiled(borrows=True)
+@margem.compiled(inner=True)
 def near(streets: Streets, x: float, y: float, radius: float, edges: Ints, found: Floats) -> int:
     """Find the nearest edges within a radius, as many as `edges` holds, and return their count.
 
@@ -162,7 +162,7 @@ def _insert(edges: Ints, found: Floats, count: int, edge: int, offset: float, al
     return count
 
 
-@margem.compiled(borrows=True)
+@margem.compiled(inner=True)
 def nearest(streets: Streets, x: float, y: float, reach: float, edges: Ints, found: Floats) -> int:
     """Do as `near` within the smallest of a series of doubling radii that holds an edge."""
     radius = streets.cell / 2
