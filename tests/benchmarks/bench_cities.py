@@ -90,29 +90,46 @@ def _real(job, city, maps, train, test, least, limit):
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model")
         run = command(MARGEM, "train", "route", *maps, train, "-o", model, "--json")
-        f1 = command(MARGEM, "evaluate", model, *maps, test, "--json").json["edge_f1"]
+        f1 = _scores(margem.load(model), maps, train, test)
     return Row(
         f"{job}: mean edge F1",
-        f"**{f1['model']:.4f}**; turn counts {_turn_counts(maps, train, test):.4f}, shortest route "
+        f"**{f1['model']:.4f}**; turn counts {f1['turn_counts']:.4f}, shortest route "
         f"{f1['shortest_route']:.4f}; trained in {duration(run.seconds)}",
         f"{least:.2f}" + (f", {limit} s" if limit else ""),
         f1["model"] >= least and run.seconds < (limit or np.inf),
     )
 
 
-def _turn_counts(maps, train, test):
-    """Score the rule that a turn costs -log of its share, with counts smoothed by 0.1."""
-    model = margem.compose("route")
-    train, test = (model.prepare(model.read(*maps, path)) for path in (train, test))
-    network = test.X[0].map
+def _scores(model, maps, train, test):
+    """Score the test routes whole, as published figures do; `evaluate` would cut their circuits.
+
+    Under turn counts, a turn costs -log of its share, with counts smoothed by 0.1.
+    """
+    network = model.read(*maps, test, answers=False).X[0].map
     counts, before = np.zeros(network.n_parts), network.turns.tails
-    for route in train.y:
+    for route in _routes(train):
         np.add.at(counts, *network.parts(network.rows(route)))
-    counts = counts[-len(before) :] + 0.1
-    costs = np.zeros(network.n_parts)
+    counts, costs = counts[-len(before) :] + 0.1, np.zeros(network.n_parts)
     costs[-len(before) :] = np.log(np.bincount(before, counts)[before] / counts)
-    planned = AStar().plan(test.X, costs)
-    return np.mean(list(map(network.similarity, map(network.rows, test.y), planned, strict=True)))
+    routes = _routes(test)
+    trips, true = [Trip(network, r[0], r[-1]) for r in routes], list(map(network.rows, routes))
+    planned = {
+        "model": map(network.rows, model.predict(trips)),
+        "turn_counts": AStar().plan(trips, costs),
+        "shortest_route": AStar().plan(trips, network.plain_costs()),
+    }
+    return {
+        name: np.mean(list(map(network.similarity, true, own, strict=True)))
+        for name, own in planned.items()
+    }
+
+
+def _routes(path):
+    table = pl.read_csv(path, infer_schema=False)
+    if "edges" in table.columns:
+        return [list(map(int, cell.split("_"))) for cell in table["edges"]]
+    groups = table.group_by("route", maintain_order=True).agg(pl.col("edge").cast(int))
+    return groups["edge"].to_list()
 
 
 def _streets(edges):

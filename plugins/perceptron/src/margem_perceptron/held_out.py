@@ -9,7 +9,7 @@ import margem
 from margem import Floats, Ints, Problem, Report, learned, working
 
 _MOST, _LEAST_PASSES = 500, 16
-_LEAST_EVIDENCE = 10
+LEAST_EVIDENCE = 10
 """A comparison decides nothing unless this many examples tell its two sides apart."""
 
 
@@ -56,7 +56,7 @@ class HeldOut:
     def leads(self, scores: Floats, others: Floats, errors: float) -> bool:
         """Say whether some scores lead others by more than so many standard errors."""
         gain, error = self.gain(scores, others)
-        return bool(gain > errors * error and np.count_nonzero(scores != others) >= _LEAST_EVIDENCE)
+        return bool(gain > errors * error and np.count_nonzero(scores != others) >= LEAST_EVIDENCE)
 
     def judge(self, problem: Problem, plain: Problem, weights: Floats) -> dict[str, Any]:
         """Compare a model with the baselines of the `plain` problem, and name the one to keep.
@@ -81,7 +81,7 @@ class HeldOut:
                 wide = attrs.evolve(self, held=sample, groups=sample, shares=shares / shares.sum())
                 shared = _scaled(weights, own_weights(problem.features), 0)
                 pair = wide.scores(problem, shared), wide.scores(plain, baselines[plainest])
-                enough = np.count_nonzero(pair[0] != pair[1]) >= _LEAST_EVIDENCE
+                enough = np.count_nonzero(pair[0] != pair[1]) >= LEAST_EVIDENCE
                 kept = plainest if enough and not wide.leads(*pair, 2) else "model"
             gain, error = self.gain(found[kept], found[plainest])
             result |= {"kept": kept, "gain": gain, "error": error}

@@ -29,17 +29,15 @@ import numpy as np
 
 import margem
 from margem import Example, Floats, Ints, Problem, Report, learned, setting, sparse, working
-from margem_perceptron.held_out import Reviewed, own_weights
+from margem_perceptron.held_out import LEAST_EVIDENCE, Reviewed, own_weights
 
 _STEPS_IN_A_PASS, _CHUNKS_IN_A_STEP = 10, 8
 
 # A little noise is a margin round exact examples. With much, outputs only chase the noise.
 _LEAST_NOISE, _MOST_NOISE = 0.06, 0.4
-
 # In mean costs: the lead at which a difference counts half, and the size above which a weight
 # moves in proportion to itself, since costs act by their ratios.
 _DETOUR, _SMALL_COST = 0.1, 0.2
-
 # The strength of a Cauchy prior around the neutral weights, in examples for each unit of σ.
 _PRIOR = 0.01
 
@@ -87,12 +85,12 @@ class Perturbed(Reviewed):
 
     @property
     def _noise(self) -> float:
-        """The noise in a step. A fitted σ is eased off, as predictions are made without any."""
-        fitted = self.sigma == "auto"
-        return _MOST_NOISE * math.tanh(self.sigma_ / _MOST_NOISE) if fitted else self.sigma_
+        """The noise in a step. A fitted σ is doubled, as a margin, but only up to a limit."""
+        doubled = min(2 * self.sigma_ - _LEAST_NOISE, _MOST_NOISE)
+        return doubled if self.sigma == "auto" else self.sigma_
 
     def _descend(self, problem: Problem, report: Report) -> None:
-        """Make a pass of steps, and then move σ towards where the leads cancel."""
+        """Make a pass of steps, and then fit σ: on the held-out examples, unless they are few."""
         random, trained = problem.random(report.passes), self._trained(problem)
         batch = self.batch or max(8, round(2 * math.sqrt(len(trained))))
         count, report.mistakes = _STEPS_IN_A_PASS * batch, 0
@@ -102,8 +100,9 @@ class Perturbed(Reviewed):
             index, value, leads = _gather(problem, numbers, self.current, self._noise, step)
             self._advance(problem, *sparse.merged(index, value), batch, step)
             report.mistakes += len(leads)
-        if self.sigma == "auto":
-            numbers = random.choice(trained, max(batch, 32))
+        unseen = len(held := self._split(problem).held) >= LEAST_EVIDENCE
+        if self.sigma == "auto" and not (unseen and self.last_pass):
+            numbers = random.choice(held if unseen else trained, max(batch, 32))
             leads = _gather(problem, numbers, self.weights, self.sigma_, report.passes, 0)[2]
             excess = leads @ abs(leads) / (leads @ leads or 1) / math.sqrt(1 + report.passes)
             self.sigma_ = max(self.sigma_ * math.exp(-excess), _LEAST_NOISE)
