@@ -29,22 +29,30 @@ def test_the_cholesky_factor_finds_the_rank(random):
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
-def test_scaling_standardises_full_columns_and_keeps_rare_ones_sparse(form):
+def test_scaling_keeps_rare_columns_sparse_and_carries_weights_to_raw_units(form):
     random = np.random.default_rng(0)
     rows = np.column_stack(
         [1e9 + random.normal(size=40), np.arange(40) % 4, np.full(40, 0.1), 7.0 * np.eye(40)[0]]
     )
-    counts = random.integers(1, 4, 40)
-    scaling = margem.Scaling.of(form(rows), counts.astype(float))
+    scaling = margem.Scaling(np.array([1e9, 1.5, 0.1, 0]), np.array([1.0, 2, 1, 7]))
     scaled = csr_array(scaling.apply(form(rows))).toarray()
-    repeated = scaled.repeat(counts, axis=0)
-    assert repeated[:, :3].mean(axis=0) == pytest.approx(0, abs=1e-5)
-    assert repeated[:, :3].std(axis=0) == pytest.approx([1, 1, 0], abs=1e-5)
-    assert scaled[:, 3] == pytest.approx(np.eye(40)[0])
+    assert scaled == pytest.approx((rows - scaling.centre) / scaling.unit)
+    assert csr_array(scaling.apply(form(rows)))[:, [3]].nnz == 1
     weights, bias = random.normal(size=(2, 4)), random.normal(size=2)
     raw, offset = scaling.to_raw(weights, bias)
     assert rows @ raw.T + offset == pytest.approx(scaled @ weights.T + bias, abs=1e-5)
     assert scaling.from_raw(raw, offset)[1] == pytest.approx(bias, abs=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_weighted_moments_equal_those_of_repeated_rows(form):
+    random = np.random.default_rng(0)
+    rows = np.column_stack([1e9 + random.normal(size=40), np.arange(40) % 4, np.eye(40)[0]])
+    counts = random.integers(1, 4, 40)
+    found, repeated = margem.Moments.of(form(rows), counts.astype(float)), rows.repeat(counts, 0)
+    assert found.filled == pytest.approx(np.count_nonzero(repeated, axis=0))
+    assert found.mean == pytest.approx(repeated.mean(axis=0))
+    assert found.squares / found.count == pytest.approx(repeated.var(axis=0), abs=1e-5)
 
 
 def test_merged_moments_equal_those_of_all_rows():

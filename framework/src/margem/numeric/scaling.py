@@ -47,24 +47,6 @@ class Scaling(NamedTuple):
     centre: Floats
     unit: Floats
 
-    @classmethod
-    def of(cls, rows: Matrix, weights: Floats | None = None, *, centred: bool = True) -> Self:
-        """Give each column mean 0 and variance 1; a constant column keeps the unit 1.
-
-        A column that is mostly zero is not centred, so that sparse rows stay sparse, and its unit
-        is the root mean square of its other entries. Dense and sparse rows give the same result.
-        """
-        found = Moments.of(rows, weights)
-        full = found.filled > (0.5 + 1e-9) * found.count
-        centre = found.mean * (full & centred)
-        squares = found.squares + found.count * np.square(found.mean - centre)
-        unit = np.sqrt(squares / np.maximum(np.where(full, found.count, found.filled), 1e-300))
-        return cls(centre, np.where(unit > 1e-12 * abs(centre), unit, 1.0))
-
-    def only(self, columns: np.ndarray) -> Self:
-        """Return the scaling that leaves all but a mask of columns as they are."""
-        return type(self)(self.centre * columns, np.where(columns, self.unit, 1.0))
-
     def apply(self, rows: Matrix) -> Matrix:
         """Return a scaled copy of the rows."""
         if isinstance(rows, np.ndarray):
