@@ -60,7 +60,7 @@ class Packed:
 
 def from_dense(vector: Floats) -> Sparse:
     """Keep the entries that are not zero."""
-    index = np.flatnonzero(vector)
+    (index,) = vector.nonzero()
     return index, np.asarray(vector[index], np.float64)
 
 
@@ -181,26 +181,24 @@ def _compact_rows(starts: Ints, index: Ints, value: Floats) -> int:
 @compiled
 def _compact(index: Ints, value: Floats, begin: int, end: int, target: int) -> int:
     """Merge the entries in `begin:end` by hashing, move them down to `target`, return their end."""
-    mask = 7
-    while mask < 2 * (end - begin):
-        mask = 2 * mask + 1
-    places = np.empty(mask + 1, np.int64)
-    for slot in range(mask + 1):
-        places[slot] = -1
-    filled = target
-    for k in range(begin, end):
-        slot = ((index[k] * 2654435761) >> 15) & mask
-        while places[slot] >= 0 and index[places[slot]] != index[k]:
-            slot = (slot + 1) & mask
-        if places[slot] >= 0:
-            value[places[slot]] += value[k]
+    bits = 3
+    while 1 << bits < 4 * (end - begin):
+        bits += 1
+    mask, shift = np.uint64((1 << bits) - 1), np.uint64(64 - bits)
+    places = np.zeros(1 << bits, np.uint32)  # One past the entry's place after `target`, or 0.
+    keys, sums, filled = index[target:], value[target:], 0
+    for k in range(np.uint64(begin), np.uint64(end)):
+        key, amount = index[k], value[k]
+        slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> shift
+        while places[slot] and keys[places[slot] - np.uint64(1)] != key:
+            slot = (slot + np.uint64(1)) & mask
+        if places[slot]:
+            sums[places[slot] - np.uint64(1)] += amount
         else:
-            places[slot] = filled
-            index[filled], value[filled] = index[k], value[k]
-            filled += 1
-    kept = target
-    for k in range(target, filled):
-        if value[k] != 0.0:
-            index[kept], value[kept] = index[k], value[k]
-            kept += 1
-    return kept
+            keys[np.uint64(filled)], sums[np.uint64(filled)] = key, amount
+            places[slot] = filled = filled + 1
+    kept = np.uint64(0)
+    for k in range(filled):
+        keys[kept], sums[kept] = keys[k], sums[k]
+        kept += np.uint64(sums[k] != 0.0)
+    return target + np.int64(kept)  # type: ignore[return-value]

@@ -85,7 +85,11 @@ def runners_up(problem: Any, chunk: Ints, weights: Floats) -> tuple[Rivals, list
 def summed(problem: Any, chunk: Ints, weights: Floats, loss: bool) -> tuple[Sparse, float, int]:
     examples, (starts, index, value), losses = most_violating(problem, chunk, weights, loss)
     shares = problem.example_weights[examples]
-    total = sparse.merged(index, value * np.repeat(shares, np.diff(starts)))
+    value *= shares.repeat(np.diff(starts))
+    if problem.size < len(index):
+        total = sparse.from_dense(sparse.to_dense((index, value), problem.size))
+    else:
+        total = sparse.merged(index, value)
     return total, float(shares @ losses), len(examples)
 
 
