@@ -92,3 +92,18 @@ def test_scores_reach_the_oracle_untouched():
             return scores
 
     assert margem.Decoder(Pairs(), Echo()).best([3], [lazy := object()]) == [lazy]
+
+
+@pytest.mark.parametrize("loss", [Hamming(), ZeroOne(), None])
+def test_an_empty_batch_has_no_contrasts(senses, loss):
+    found = margem.Decoder(*senses, loss).contrasts([], [], loss=True)
+    assert (len(found.places), found.differences.starts.tolist()) == (0, [0])
+
+
+def test_a_batch_of_linear_scores_follows_a_subclass():
+    class Doubled(margem.LinearFeatures):
+        def scores(self, x, weights):
+            return 2 * x @ weights
+
+    scores = Doubled().scores_many(np.ones((3, 2, 1)), np.arange(3), np.ones(1))
+    assert np.array(list(scores)).tolist() == [[2, 2]] * 3

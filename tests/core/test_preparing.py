@@ -107,3 +107,28 @@ def test_partly_known_outputs_are_completed_for_any_learner(sharded, tmp_path):
     assert model.score(rows, truth) > 0.97
     assert "completion" in model.report_.details["outputs"]
     assert toy.registry().compose("toy", max_passes=10).fit(*data).score(rows, truth) < 0.9
+
+
+def test_trial_runs_count_towards_the_time_limit_and_cut_nothing_short(monkeypatch):
+    class Slow(toy.Pick):
+        def allowed_parts(self, x, output):
+            return np.array([output])
+
+    class Watched(toy.registry().get("learner", toy.Pick.defaults["learner"])):
+        def step(self, problem, report):
+            clock[0] += 1
+            cut_short.append(problem.cut_short)
+
+    clock, cut_short = [0.0], []
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    report = toy.registry().compose(Slow, learner=Watched, time_limit=9).fit(X, y).report_
+    assert report.reason == "reached the time limit of 9 s"
+    assert report.seconds == clock[0] == 10
+    assert not any(cut_short)
+
+
+@pytest.mark.parametrize("runner_up", [False, True])
+def test_no_examples_have_no_rivals(runner_up):
+    problem = toy.registry().compose("toy").fit(X, y).problem(X, y)
+    found = problem.rivals(problem.feasible(), runner_up=runner_up, numbers=np.arange(0))
+    assert len(found.examples) == len(found.losses) == len(found.differences.starts) - 1 == 0

@@ -75,7 +75,7 @@ class LinearFeatures(FeatureMap):
         return np.asarray(x @ weights)
 
     def scores_many(self, encoded: Sequence[Any], chunk: Ints, weights: Floats) -> Iterable[Floats]:
-        if isinstance(encoded, np.ndarray):
+        if isinstance(encoded, np.ndarray) and type(self).scores is LinearFeatures.scores:
             return encoded[chunk] @ weights
         return super().scores_many(encoded, chunk, weights)
 

@@ -122,7 +122,7 @@ class Decoder:
         self, examples: Sequence[Example], scores: Iterable[Floats], loss: bool = False
     ) -> Contrasts:
         """Compare each true output with the best one or, with `loss`, the most violating one."""
-        if not (loss and self.loss):
+        if not (loss and self.loss and examples):
             return self.compare(examples, self.best([e.input for e in examples], scores))
         if self._search:
             pairs = zip(examples, self.oriented(scores), strict=True)

@@ -1,7 +1,6 @@
 """The model that users hold: train it, use it, save it."""
 
 import contextlib
-import copy
 import math
 import os
 import time
@@ -137,17 +136,11 @@ class Model(Estimator):
     ) -> Self:
         learner, run, began = composition.learner, composition.run, time.monotonic()
         if inferred := completion.partly_known(problem):
-            # A run that may resume must arrive at the same completions, so no clock cuts it.
-            seconds = run.time_limit / 2 if run.time_limit and not run.checkpoint else math.inf
-            rounds = 0 if partial else completion.ROUNDS
-            problem = completion.settled(learner, problem, rounds, began + seconds)
-            if seconds < math.inf:
-                left = max(seconds, began + 2 * seconds - time.monotonic())
-                run = copy.copy(run)
-                run.time_limit = left
+            problem = completion.settled(learner, problem, run, 0 if partial else completion.ROUNDS)
+        spent = time.monotonic() - began if inferred else 0.0
         getattr(learner, "proceed" if partial else "start", learner.start)(problem)
         most = 1 if partial else learner.max_passes or math.inf
-        report, interruption = train(learner, problem, run, most, *until)
+        report, interruption = train(learner, problem, run, most, *until, spent=spent)
         if inferred:
             report.details["outputs"] = "partly known; the figures hold for their last completion"
         self._keep(composition, report, data.layout if fresh else self.layout_)

@@ -1,6 +1,7 @@
 """Training data that stays in files, and is read where the oracle runs."""
 
 import copy
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,6 @@ from margem.errors import CompositionError, InputError
 from margem.files import PathLike
 from margem.model import fitting
 from margem.plugins.composition import Composition
-from margem.training import completion
 from margem.training.problem import Problem
 
 _SURVEY_BYTES = 2**30
@@ -23,7 +23,7 @@ _reading = threading.Lock()
 
 
 def _paths(groups: Iterable[PathLike | Iterable[PathLike]]) -> list[list[Path]]:
-    lists: list[Any] = [[group] if isinstance(group, str | Path) else group for group in groups]
+    lists = [[group] if isinstance(group, str | os.PathLike) else group for group in groups]
     if not lists:
         raise InputError("there are no shards; give at least one")
     return [[Path(path).absolute() for path in group] for group in lists]
@@ -113,7 +113,7 @@ class _Reader:
                     pair = _pair(self.composition, self.shards.groups[shard], self.layout)
                     problem = self.composition.problem_on(*pair)
                     if self.weights is not None:
-                        problem = completion.completed(problem, self.weights)
+                        problem = problem.completed(self.weights)
                     self.held[shard] = problem
         return self.held[shard]
 
@@ -158,7 +158,7 @@ class ShardedProblem(Problem):
             self.example_weights = self.task.example_weights(outputs, self.sample_weights)
         self._read_from(reader, starts)
 
-    def completed_on_reading(self, weights: Floats) -> Problem:
+    def completed(self, weights: Floats) -> Problem:
         other = object.__new__(type(self))
         vars(other).update(vars(self), workspace={})
         reader = attrs.evolve(self.inputs.reader, weights=weights, held={})

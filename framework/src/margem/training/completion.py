@@ -5,9 +5,10 @@ allowed parts, under the current weights; then learn new weights from those comp
 """
 
 import copy
+import math
 import time
 
-from margem.arrays import Floats, Ints
+from margem.arrays import Ints
 from margem.training import loop
 from margem.training.learner import Learner
 from margem.training.options import RunOptions
@@ -23,12 +24,15 @@ def partly_known(problem: Problem) -> bool:
     return any(problem.map(_any_partly_known))
 
 
-def settled(learner: Learner, problem: Problem, rounds: int, deadline: float) -> Problem:
+def settled(learner: Learner, problem: Problem, run: RunOptions, rounds: int) -> Problem:
     """Return the problem under the completions that some short trial runs arrive at.
 
     The first takes the outputs as recorded, which guide it better than arbitrary weights would.
     """
-    current = problem if learner.weights is None else completed(problem, learner.weights)
+    # A run that may resume must arrive at the same completions, so no clock cuts it.
+    seconds = run.time_limit / 2 if run.time_limit and not run.checkpoint else math.inf
+    deadline = time.monotonic() + seconds
+    current = problem if learner.weights is None else problem.completed(learner.weights)
     for _ in range(rounds):
         if (left := deadline - time.monotonic()) <= 0:
             break
@@ -38,26 +42,10 @@ def settled(learner: Learner, problem: Problem, rounds: int, deadline: float) ->
         _, interruption = loop.train(trial, current, RunOptions(time_limit=left), most, trial=True)
         if interruption:
             raise interruption
-        current = completed(problem, problem.feasible(trial.weights))
+        current = problem.completed(problem.feasible(trial.weights))
     return current
-
-
-def completed(problem: Problem, weights: Floats) -> Problem:
-    """Return the problem with each output completed under the weights."""
-    if problem.sharded:
-        return problem.completed_on_reading(weights)  # type: ignore[attr-defined]
-    outputs = [output for chunk in problem.map(_complete, weights) for output in chunk]
-    other = problem.with_features(problem.features, problem.encoded)
-    other.outputs = outputs
-    return other
 
 
 def _any_partly_known(problem: Problem, chunk: Ints) -> bool:
     examples = (problem.examples[number] for number in chunk.tolist())
     return any(problem.task.allowed_parts(e.input, e.output) is not None for e in examples)
-
-
-def _complete(problem: Problem, chunk: Ints, weights: Floats) -> list[object]:
-    examples = (problem.examples[number] for number in chunk.tolist())
-    found = map(problem.predictor.complete, examples, problem._scores(chunk, weights), strict=True)
-    return [example.output for example in found]

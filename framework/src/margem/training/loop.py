@@ -32,17 +32,19 @@ def train(
     checkpoint: Checkpoint | None = None,
     *,
     trial: bool = False,
+    spent: float = 0.0,
 ) -> tuple[Report, BaseException | None]:
     """Step a started learner for at most `most` passes, and leave it holding its best result.
 
     Return the report, and any interruption for the caller to raise once it has kept the model.
-    A `trial` is not expected to converge.
+    A `trial` is not expected to converge. The seconds `spent` on trials count towards this run,
+    but leave it at least half of its time limit.
     """
     progress = checkpoint.resume() if checkpoint else Progress()
     report, interruption = progress.report, None
-    problem.oracle_calls = report.oracle_calls
-    began = time.monotonic() - report.seconds
-    problem.deadline = time.monotonic() + (run.time_limit or math.inf)
+    problem.oracle_calls, problem.cut_short = report.oracle_calls, False
+    began, limit = time.monotonic() - report.seconds - spent, run.time_limit or math.inf
+    problem.deadline = time.monotonic() + max(limit - spent, limit / 2)
 
     def done() -> bool:
         return bool(report.converged or report.reason or report.passes >= most)

@@ -151,6 +151,12 @@ class Problem:
         other.encoded = encoded
         return other
 
+    def completed(self, weights: Floats) -> Problem:
+        """Return the problem with each partly known output completed under the weights."""
+        other = self.with_features(self.features, self.encoded)
+        other.outputs = [output for chunk in self.map(_complete, weights) for output in chunk]
+        return other
+
     def count_calls(self, calls: int) -> None:
         """Record oracle calls, and end the step here if the time limit has passed."""
         self.oracle_calls += calls
@@ -194,13 +200,11 @@ class Problem:
         """Do as `rival` for every example, or for those in `numbers`, on threads or a cluster."""
         if not runner_up:
             return Rivals.of(self.map(rivals.most_violating, weights, loss, numbers=numbers))
-        blocks, unresolved = zip(
-            *self.map(rivals.runners_up, weights, numbers=numbers), strict=True
-        )
+        found = self.map(rivals.runners_up, weights, numbers=numbers)
         if self.unresolved:
             self.unresolved.difference_update(range(len(self)) if numbers is None else numbers)
-        self.unresolved.update(*unresolved)
-        return Rivals.of(blocks)
+        self.unresolved.update(*(unresolved for _, unresolved in found))
+        return Rivals.of(block for block, _ in found)
 
     def summed_rivals(
         self, weights: Floats, *, loss: bool = False, numbers: Ints | None = None
@@ -261,6 +265,12 @@ class Problem:
 
     def _scores(self, chunk: Ints, weights: Floats) -> Iterable[Floats]:
         return self.features.scores_many(self.encoded, chunk, weights)
+
+
+def _complete(problem: Problem, chunk: Ints, weights: Floats) -> list[Any]:
+    examples = (problem.examples[number] for number in chunk.tolist())
+    found = map(problem.predictor.complete, examples, problem._scores(chunk, weights), strict=True)
+    return [example.output for example in found]
 
 
 def _predict(problem: Problem, chunk: Ints, weights: Floats) -> Sequence[Any]:

@@ -35,6 +35,7 @@ class Rivals(NamedTuple):
     @classmethod
     def of(cls, blocks: Iterable[tuple[Ints, sparse.Rows, Floats]]) -> Self:
         """Put the rivals of several batches one after another."""
+        blocks = list(blocks) or [(np.empty(0, np.int64), sparse.stack([]), np.empty(0))]
         examples, differences, losses = zip(*blocks, strict=True)
         return cls(
             np.concatenate(examples), sparse.concatenate(differences), np.concatenate(losses)
