@@ -135,3 +135,7 @@ def test_validation_files_are_scored(cli, shards):
     trained = json.loads(cli("train", "toy", *files, *shards, "-o", "m", "--json").out)
     evaluated = json.loads(cli("evaluate", "m", "picks.csv", "--json").out)
     assert trained["validation"] == evaluated["score"] > 0.9
+
+
+def test_a_survey_without_shards_is_refused(cli):
+    assert "--shard" in cli("train", "toy", "picks.csv", "--survey", "1", "-o", "m").err

@@ -26,7 +26,9 @@ _BASIC = ("%Y%m%dT%H%M%S%.f", "%Y%m%dT%H%M")
 class DateError(InputError):
     """A cell that cannot be read as a date. `row` is its position in the column."""
 
-    row = 0
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 class AmbiguousDateError(DateError):
@@ -69,7 +71,7 @@ def read(
         return parse(table.text(name, missing=missing), format, day_first=day_first)
     except DateError as error:
         message = f"{table.path}, line {table.lines[error.row]}: {error}"
-        raise _error(type(error), error.row, message) from None
+        raise type(error)(message, error.row) from None
 
 
 def parse(cells: pl.Series, format: str | None = None, *, day_first: bool | None = None) -> Dates:
@@ -95,24 +97,17 @@ def parse(cells: pl.Series, format: str | None = None, *, day_first: bool | None
         remedy = f"in the format {format}" if format else "like the others; spell them all alike"
         if not readings:
             remedy = "in a known spelling; save dates as 2024-03-01 08:00"
-        raise _error(DateError, row, f"{cells[row]!r} is not a date {remedy}")
+        raise DateError(f"{cells[row]!r} is not a date {remedy}", row)
     if (differ := ((whole[0] != whole[-1]) & cells.is_not_null()).arg_true()).len():
-        raise _error(
-            AmbiguousDateError,
-            differ[0],
+        raise AmbiguousDateError(
             f"{cells[differ[0]]!r} may have the day or the month first; give the time format, "
             "such as %d/%m/%Y, or save dates as YYYY-MM-DD",
+            differ[0],
         )
     filled = ~missing
     return Dates(
         whole[0].to_numpy() * filled, None if offsets is None else offsets * filled, missing
     )
-
-
-def _error(kind: type[DateError], row: int, message: str) -> DateError:
-    error = kind(message)
-    error.row = row
-    return error
 
 
 def _split_zones(cells: pl.Series) -> tuple[pl.Series, np.ndarray | None]:
@@ -123,11 +118,10 @@ def _split_zones(cells: pl.Series) -> tuple[pl.Series, np.ndarray | None]:
         return cells, None
     if not zoned.all():
         row = (zoned != zoned[0]).arg_true()[0]
-        raise _error(
-            DateError,
-            row,
+        raise DateError(
             f"of {cells[0]!r} and {cells[row]!r}, only one gives its offset from UTC; "
             "give it for every time or for none",
+            row,
         )
     zones = cells.str.slice(places)
     offsets = {zone: _offset(zone) for zone in zones.unique()}

@@ -1,6 +1,7 @@
 """Find the table in a text file, and split it into cells. `margem.tables` is the interface."""
 
 import csv
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -238,8 +239,9 @@ def _has_gaps(body: bytes) -> bool:
 def _parse(path: object, body: bytes, shape: Shape, skipped: int) -> pl.DataFrame:
     """Parse quickly. Only if that fails is the text searched, for the line to blame."""
     separator = shape.separator.decode()
+    read = functools.partial(pl.read_csv, separator=separator, has_header=False, infer_schema=False)
     try:
-        return pl.read_csv(body, separator=separator, has_header=False, infer_schema=False)
+        return read(body)
     except pl.exceptions.PolarsError:
         masked = _masked(body)
     mark = re.escape(shape.separator)
@@ -253,14 +255,7 @@ def _parse(path: object, body: bytes, shape: Shape, skipped: int) -> pl.DataFram
         line = body.count(b"\n", 0, found.start()) + skipped
         raise InputError(f"{path}, line {line}: {too_wide(separator)}")
     try:
-        return pl.read_csv(
-            body,
-            separator=separator,
-            has_header=False,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-            quote_char=None if literal else '"',
-        )
+        return read(body, truncate_ragged_lines=True, quote_char=None if literal else '"')
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path} has a quote mark inside a cell; double it") from error
 

@@ -61,8 +61,7 @@ class Case:
 def check_oracle(case: Case) -> None:
     """The oracle's output scores as well as the best found by brute force."""
     problem = case.problem
-    for number, example, weights, gains, _ in _trials(case):
-        scores = problem.features.scores(example.encoded, weights)
+    for number, example, weights, scores, gains, _ in _trials(case):
         (output,) = problem.decoder.best([example.input], [scores])
         rival = problem.rival(number, weights)
         for found in output, rival.output if rival else example.output:
@@ -72,10 +71,8 @@ def check_oracle(case: Case) -> None:
 def check_oracle_with_loss(case: Case) -> None:
     """Loss-augmented inference finds the output of highest score plus loss."""
     problem = case.problem
-    assert problem.loss is not None
-    for number, example, weights, gains, outputs in _trials(case):
-        scores = problem.features.scores(example.encoded, weights)
-        losses = [problem.loss.value(problem.task, example, y, len(scores)) for y in outputs]
+    for number, example, weights, scores, gains, outputs in _trials(case):
+        losses = _losses(problem, example, outputs, len(scores))
         rival = problem.rival(number, weights, loss=True)
         found = _gain(problem, example, scores, rival.output) + rival.loss if rival else 0.0
         _agree(found, max(np.add(gains, losses)), "the best score plus loss")
@@ -84,13 +81,12 @@ def check_oracle_with_loss(case: Case) -> None:
 def check_runner_up(case: Case) -> None:
     """An oracle that gives "k-best" finds the best output with other features."""
     problem = case.problem
-    for number, example, weights, gains, outputs in _trials(case):
+    for number, example, weights, scores, gains, outputs in _trials(case):
         differences = (problem.difference(example, y) for y in outputs)
         wrong = [len(sparse.merged(*difference)[0]) > 0 for difference in differences]
         rival = problem.rival(number, weights, runner_up=True)
         assert bool(rival) == any(wrong), "k_best misses an output, or makes one up"
         if rival:
-            scores = problem.features.scores(example.encoded, weights)
             found = _gain(problem, example, scores, rival.output)
             _agree(found, np.max(gains, where=wrong, initial=-np.inf), "the runner-up's score")
 
@@ -99,12 +95,9 @@ def check_batches(case: Case) -> None:
     """A batch's rivals, with and without the loss, are as good as those found by brute force."""
     problem = case.problem
     many = np.arange(32) % min(len(problem), 32)  # Repeated, so that it is searched as a batch.
-    for number, example, weights, gains, outputs in _trials(case):
-        n_parts = len(problem.features.scores(example.encoded, weights))
+    for number, example, weights, scores, gains, outputs in _trials(case):
         for loss in {False, problem.loss is not None}:
-            losses = [
-                loss and problem.loss.value(problem.task, example, y, n_parts) for y in outputs
-            ]
+            losses = _losses(problem, example, outputs, len(scores)) if loss else 0.0
             rivals = Rivals.of(problem.map(most_violating, weights, loss, numbers=many, size=64))
             violations = rivals.losses - sparse.dots(*rivals.differences, weights)[0]
             found = violations[rivals.examples == number][:1].sum()
@@ -114,11 +107,10 @@ def check_batches(case: Case) -> None:
 def check_marginals(case: Case) -> None:
     """The marginals and the log-partition equal the sums over all outputs."""
     problem = case.problem
-    for _, example, weights, _, outputs in _trials(case):
-        scores = np.asarray(problem.features.scores(example.encoded, weights))
+    for _, example, _, scores, _, outputs in _trials(case):
         parts = (problem.task.parts(example.input, y) for y in outputs)
         table = np.array([sparse.to_dense(own, len(scores)) for own in parts])
-        totals = problem.sign * table @ scores
+        totals = problem.sign * table @ np.asarray(scores)
         marginals, (log_partition,) = problem.decoder.marginals([example.input], [scores])
         _agree(log_partition, np.logaddexp.reduce(totals), "the log-partition")
         expected = np.exp(totals - log_partition) @ table
@@ -225,8 +217,8 @@ def _weights(problem: Problem, seed: int) -> Floats:
     return problem.feasible(np.random.default_rng(seed).normal(size=problem.size))
 
 
-def _trials(case: Case) -> Iterator[tuple[int, Example, Floats, list[float], list[Any]]]:
-    """Yield examples under random weights, with all their outputs and each one's gain."""
+def _trials(case: Case) -> Iterator[tuple[int, Example, Floats, Floats, list[float], list[Any]]]:
+    """Yield examples under random weights, with their scores, and every output with its gain."""
     assert case.outputs is not None
     problem = case.problem
     for number, example in enumerate(problem.examples[:6]):
@@ -235,7 +227,11 @@ def _trials(case: Case) -> Iterator[tuple[int, Example, Floats, list[float], lis
             weights = _weights(problem, 3 * number + seed)
             scores = problem.features.scores(example.encoded, weights)
             gains = [_gain(problem, example, scores, output) for output in outputs]
-            yield number, example, weights, gains, outputs
+            yield number, example, weights, scores, gains, outputs
+
+
+def _losses(problem: Problem, example: Example, outputs: list[Any], n_parts: int) -> list[float]:
+    return [problem.loss.value(problem.task, example, y, n_parts) for y in outputs]
 
 
 def _gain(problem: Problem, example: Example, scores: Floats, output: Any) -> float:

@@ -15,10 +15,7 @@ from margem.registry import Registry
 @options.model_argument
 @options.data_argument
 @click.option("-o", "--output", required=True, type=options.PATH, help="The file to write.")
-@options.picture_option
-@options.threads_option
-@options.scheduler_option
-@options.json_option
+@options.run_options
 @click.pass_obj
 def predict(
     registry: Registry,
@@ -28,11 +25,11 @@ def predict(
     output: Path,
     picture: Path | None,
     as_json: bool,
-    **run_options: Any,
+    **run: Any,
 ) -> None:
     """Write a model's answers for files, in their own format."""
     options.check_outputs([output, picture], [model_path, *paths])
-    model = models.open_model(registry, model_path, **run_options)
+    model = models.open_model(registry, model_path, **run)
     with progress("predicting"):
         data = model.read(*paths, answers=False)
         predictions = model.predict(data)
@@ -46,10 +43,7 @@ def predict(
 @click.command()
 @options.model_argument
 @options.data_argument
-@options.picture_option
-@options.threads_option
-@options.scheduler_option
-@options.json_option
+@options.run_options
 @click.pass_obj
 def evaluate(
     registry: Registry,
@@ -58,11 +52,11 @@ def evaluate(
     paths: Sequence[Path],
     picture: Path | None,
     as_json: bool,
-    **run_options: Any,
+    **run: Any,
 ) -> None:
     """Measure a model on files that hold the true answers."""
     options.check_outputs([picture], [model_path, *paths])
-    model = models.open_model(registry, model_path, **run_options)
+    model = models.open_model(registry, model_path, **run)
     with progress("evaluating"):
         data = model.prepare(model.read(*paths))
         predictions = model.predict(data)

@@ -27,12 +27,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 picture_option = click.option(
     "--picture", type=PICTURE, help="Draw the result to a PNG, SVG or PDF file."
 )
-threads_option = click.option(
-    "--threads", type=int, help="Threads to use. [default: all processors]"
-)
-scheduler_option = click.option(
-    "--scheduler", "cluster", metavar="ADDRESS", help="Run oracle calls on a Dask cluster."
-)
 set_option = click.option(
     "--set",
     "assignments",
@@ -40,6 +34,15 @@ set_option = click.option(
     metavar="KEY=VALUE",
     help="Change a setting; `margem plugins NAME` lists a component's.",
 )
+
+
+def run_options(command: Any) -> Any:
+    """Add the options of every command that runs a model on data."""
+    threads = click.option("--threads", type=int, help="Threads to use. [default: all processors]")
+    scheduler = click.option(
+        "--scheduler", "cluster", metavar="ADDRESS", help="Run oracle calls on a Dask cluster."
+    )
+    return picture_option(threads(scheduler(json_option(command))))
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:

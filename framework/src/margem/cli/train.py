@@ -69,10 +69,7 @@ def demo(registry: Registry, task: str, folder: Path, as_json: bool) -> None:
 )
 @click.option("--survey", type=click.IntRange(1), metavar="N", help="Settle features on N shards.")
 @click.option("--curve", type=options.PICTURE, help="Draw the training curve to this file.")
-@options.picture_option
-@options.threads_option
-@options.scheduler_option
-@options.json_option
+@options.run_options
 @click.pass_obj
 def train(
     registry: Registry,
@@ -90,6 +87,8 @@ def train(
 ) -> None:
     """Learn a model from files. For routes, DATA is each map's files, then its route files."""
     options.check_outputs([output, curve, picture, keywords["checkpoint"]], [*paths, *validate])
+    if survey and not shard:
+        raise click.UsageError("--survey counts shards, so it needs --shard")
     model = models.compose(registry, task, **keywords)
     with progress("reading"):
         data = _shards(paths, shard, survey) if shard else model.read(*paths)

@@ -6,11 +6,9 @@ import pickle
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from margem.errors import InputError, TimeIsUp, WorkersLost, require
-
-Result = TypeVar("Result")
 
 _WAIT_SECONDS = 60
 
@@ -27,7 +25,7 @@ class Cluster:
         self.client = _connect(client) if isinstance(client, str) else client
         self._sent: dict[int, tuple[Any, Any, dict[str, Any]]] = {}
 
-    def map(
+    def map[Result](
         self,
         function: Callable[..., Result],
         shared: Any,

@@ -9,9 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any, Protocol
 
 _SURELY_WORTH_THREADS = 1e-3  # Seconds for an example.
 _TURNS_BETWEEN_TRIALS = 24
@@ -35,7 +33,7 @@ _local = _Local()
 class Executor(Protocol):
     """Where oracle passes run: `Threads` here, or a cluster."""
 
-    def map(
+    def map[Result](
         self,
         function: Callable[..., Result],
         shared: Any,
@@ -70,7 +68,7 @@ class Threads:
             limit.restore_original_limits()
             _blas_lock.release()
 
-    def each(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    def each[Result](self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """Call `function` on each item, side by side. The caller's thread takes its share."""
         items = list(items)
         if self._serial(items):
@@ -82,12 +80,14 @@ class Threads:
         def work() -> None:
             _local.busy = True
             try:
-                while (number := _next(waiting)) is not None:
+                for number in iter(waiting.popleft, None):
                     try:
                         results[number] = function(items[number])
                     except Exception as error:
                         errors[number] = error
                         break
+            except IndexError:  # No item is left.
+                pass
             finally:
                 waiting.clear()
                 _local.busy = False
@@ -102,7 +102,7 @@ class Threads:
             raise errors[min(errors)]
         return results
 
-    def map(
+    def map[Result](
         self,
         function: Callable[..., Result],
         shared: Any,
@@ -150,13 +150,6 @@ class _Pace:
     def note(self, together: bool, seconds: float) -> None:
         self.turns += 1
         self.seconds[together].append(seconds)
-
-
-def _next(waiting: deque[int]) -> int | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
 
 
 @functools.cache

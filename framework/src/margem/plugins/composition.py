@@ -1,6 +1,7 @@
 """Turn names and keywords into a set of components that fit together."""
 
 import contextlib
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -241,20 +242,20 @@ def _fault(composition: Composition, given: Mapping[str, set[str]] | None = None
     """Describe the first thing that stops these components from working together."""
     given = given or _given(composition)
     available = set().union(*given.values())
-    task = composition.label("task")
+    label, task = composition.label, composition.label("task")
     if composition.loss and not any(hasattr(composition.loss, m) for m in ("penalties", "search")):
-        return f"{composition.label('loss')} defines neither penalties nor search"
+        return f"{label('loss')} defines neither penalties nor search"
     for kind, part in composition.components().items():
-        label, needs = composition.label(kind), set(part.needed())
         if part.structure not in (None, composition.task.structure):
-            return f"{label} works on the {part.structure} structure, which {task} does not have"
-        if missing := sorted(needs - available):
-            what = " and ".join(CAPABILITIES.get(need, need) for need in missing)
-            return f"{label} needs {what}, which {task} and its components do not provide"
-        for other in given.keys() - {kind}:
-            for clash in sorted(part.refuses & given[other]):
+            what = f"the {part.structure} structure"
+            return f"{label(kind)} works on {what}, which {task} does not have"
+        if missing := set(part.needed()) - available:
+            what = " and ".join(CAPABILITIES.get(need, need) for need in sorted(missing))
+            return f"{label(kind)} needs {what}, which {task} and its components do not provide"
+        for clash, other in itertools.product(sorted(part.refuses), given):
+            if other != kind and clash in given[other]:
                 what = CAPABILITIES.get(clash, clash)
-                return f"{label} cannot work with {what}, from {composition.label(other)}"
+                return f"{label(kind)} cannot work with {what}, from {label(other)}"
     return None
 
 

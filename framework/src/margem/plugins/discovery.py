@@ -191,15 +191,10 @@ def _call_hooks(implementation: object) -> list[tuple[str, str, Any]]:
     manager.add_hookspecs(hookspecs)
     manager.register(implementation)
     manager.check_pending()
-    return [
-        (kind, name, target)
-        for kind, hook in HOOKS.items()
-        for offer in getattr(manager.hook, hook)()
-        for name, target in _as_mapping(hook, offer).items()
-    ]
-
-
-def _as_mapping(hook: str, offer: Any) -> Any:
-    if not hasattr(offer, "items") or not all(isinstance(name, str) for name in offer):
-        raise TypeError(f"{hook} must return a dict from names to classes")
-    return offer
+    offers = []
+    for kind, hook in HOOKS.items():
+        for offer in getattr(manager.hook, hook)():
+            if not hasattr(offer, "items") or not all(isinstance(name, str) for name in offer):
+                raise TypeError(f"{hook} must return a dict from names to classes")
+            offers += [(kind, name, target) for name, target in offer.items()]
+    return offers
