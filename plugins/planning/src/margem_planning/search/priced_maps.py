@@ -1,7 +1,6 @@
 """A map with a checked cost for each of its parts, as the route oracles search it."""
 
 import math
-import weakref
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -64,12 +63,16 @@ class PricedGrid:
 
 
 class _Checked(NamedTuple):
+    """The last read-only costs of a network, which need no second check or customization.
+
+    The network holds them as it does its other caches. They are left out when it is pickled.
+    """
+
     costs: Floats
     turns: PricedGraph
 
-
-_latest = weakref.WeakKeyDictionary[Network, _Checked]()
-"""The last read-only costs of each network, which need no second check or customization."""
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return tuple, ()
 
 
 class PricedNetwork:
@@ -83,7 +86,7 @@ class PricedNetwork:
         if isinstance(costs, LazyCosts):
             self.turns = PricedGraph(network.turns, costs.prices)
             return
-        if (latest := _latest.get(network)) and latest.costs is costs:
+        if (latest := vars(network).get("_checked_costs")) and latest.costs is costs:
             self.turns = latest.turns
             return
         self.turns = PricedGraph(network.turns, Prices.of_parts(network, costs))
@@ -91,7 +94,7 @@ class PricedNetwork:
             spaces.lowest(self.turns.prices.edges, signed, lambda row: f"edge {network.name(row)}")
             spaces.lowest(self.turns.steps, signed, self._turn_name)
         if not signed and isinstance(costs, np.ndarray) and _is_frozen(costs):
-            _latest[network] = _Checked(costs, self.turns)
+            vars(network)["_checked_costs"] = _Checked(costs, self.turns)
 
     def _turn_name(self, turn: int) -> str:
         network = self.network
