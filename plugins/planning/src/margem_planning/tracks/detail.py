@@ -69,7 +69,7 @@ def _features(
 
 
 def _flattens_slopes(sample: Sequence[tuple[Grid, Ints]], cell: int) -> bool:
-    """Say whether the ground along the routes is much less steep from block to block."""
+    """Say whether blocks lower the mean squared grade along the routes, which slopes cost by."""
     totals = np.zeros(2)
     for grid, route in sample:
         if grid.elevation is not None:
@@ -78,7 +78,7 @@ def _flattens_slopes(sample: Sequence[tuple[Grid, Ints]], cell: int) -> bool:
             fine, coarse = heights.reshape(-1, side, side), heights.mean(axis=2).reshape(-1, 3, 3)
             for axis in (1, 2):
                 rises = np.diff(fine, axis=axis) * side, np.diff(coarse, axis=axis)
-                totals += [np.nan_to_num(abs(rise)).mean() for rise in rises]
+                totals += [np.nan_to_num(rise**2).mean() for rise in rises]
     return bool(totals[1] < _SLOPE_KEPT * totals[0])
 
 
