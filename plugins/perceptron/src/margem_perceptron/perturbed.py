@@ -41,8 +41,8 @@ _DETOUR, _SMALL_COST = 0.1, 0.2
 # The strength of a Cauchy prior around the neutral weights, in examples for each unit of σ.
 _PRIOR = 0.01
 
-# Own weights are reached by few examples, so their steps are this many times as bold.
-_OWN_RATE = 3.0
+# Own weights step this many times as boldly, and decay so that much-used ones do not drift off.
+_OWN_RATE, _OWN_DECAY = 3.0, 0.2
 
 
 class Perturbed(Reviewed):
@@ -147,7 +147,7 @@ def _step_own(
         squares[j] += value[k] ** 2
         current[j] += rate / np.sqrt(1 + squares[j]) * value[k]
     for j in reached:
-        shrunk = current[j] / (1 + penalty * rate / np.sqrt(1 + squares[j]))
+        shrunk = current[j] / (1 + penalty * rate * (_OWN_DECAY + 1 / np.sqrt(1 + squares[j])))
         current[j] = min(max(shrunk, lower[j]), upper[j])
         average[j] += newest * (current[j] - average[j])
 
