@@ -166,9 +166,9 @@ def test_training_does_not_depend_on_names_or_units(change):
 def test_training_on_shuffled_rows_learns_as_well():
     city = network(lattice(), np.random.default_rng(0).permutation(CITY.n_sites))
     new, shuffled = drives(CITY, 300, seed=1), [Trip(city, t.start, t.goal) for t in TRIPS]
-    assert fit(shuffled, ROUTES).score(*new) == pytest.approx(
-        fit(TRIPS, ROUTES).score(*new), abs=0.02
-    )
+    # Noise is drawn by row, so another order is like another seed.
+    scores = [[fit(X, ROUTES, seed=k).score(*new) for k in range(3)] for X in (shuffled, TRIPS)]
+    assert np.mean(scores[0]) == pytest.approx(np.mean(scores[1]), abs=0.02)
 
 
 def test_a_column_that_training_used_must_be_there(model):
