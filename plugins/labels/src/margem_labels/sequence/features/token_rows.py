@@ -258,7 +258,9 @@ def _place(
             end += 1
             continue
         t, tag = parts[p] // n_tags, parts[p] % n_tags
-        for k in range(starts[t], starts[t + 1]):
-            index[end], value[end] = columns[k] * n_tags + tag, amounts[p] * values[k * step]
-            end += values[k * step] != 0.0
+        amount = amounts[p]
+        for k in range(np.uint64(starts[t]), np.uint64(starts[t + 1])):
+            at, entry = np.uint64(end), values[k * np.uint64(step)]
+            index[at], value[at] = columns[k] * n_tags + tag, amount * entry
+            end += entry != 0.0
     return end
