@@ -191,7 +191,7 @@ def test_the_trips_command_writes_what_trains_without_matching(town, cli, monkey
     fixes = pl.read_csv("fixes.csv")
     assert len(fixes) == note(data)["fixes"]
     dropped = fixes.filter(pl.col("route").is_null()).select("track", "fix", "fate").rows()
-    assert dropped == [(1, 31, "stray"), (3, 1, "on no street")]
+    assert dropped == [(1, 31, "stray"), (3, 1, "in too short a trip")]
     assert fixes["route"].drop_nulls().unique(maintain_order=True).to_list() == [
         "1",
         "2 #1",
@@ -230,3 +230,21 @@ def test_the_quantile_equals_that_of_sorting(values, share):
     usable = sorted(value for value in values if value > 0)
     expected = usable[int(share * (len(usable) - 1) + 0.5)] if usable else np.nan
     np.testing.assert_equal(quantile(np.array(values, float), share), expected)
+
+
+@pytest.mark.parametrize("memory", [0, 0.98])
+def test_a_stop_is_found_through_heavy_or_drifting_noise(town, memory):
+    track = town.drive(STRAIGHT, step=1.4, noise=0)
+    track = np.insert(track, 300, np.repeat(track[300:301], 1200, axis=0), axis=0)
+    errors = np.random.default_rng(0).normal(0, 10, track.shape)
+    for k in range(1, len(errors)):
+        errors[k] = memory * errors[k - 1] + np.sqrt(1 - memory**2) * errors[k]
+    data = town.read(track + errors)
+    assert (len(data.X), note(data)["cut_at"]) == (2, {"long stops": 1})
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_brief_loss_of_signal_does_not_end_a_trip(town, frozen):
+    track = town.drive(STRAIGHT)
+    track[20:40] = track[19] if frozen else metres([0, 0])
+    assert routes(town.read(track)) == [edges_of(STRAIGHT)]

@@ -154,3 +154,21 @@ def test_a_winding_trail_is_one_trip(jitter):
     ground[*walk.T] = 1
     track = np.round(walk + np.random.default_rng(0).normal(0, jitter, walk.shape)).astype(int)
     assert len(cut(Grid(ground, categories=["layer 0"]), track).X) == 1
+
+
+def test_a_round_trip_on_rough_ground_that_ends_beside_its_start():
+    ground = np.random.default_rng(0).normal(size=(20, 70, 3))
+    there = tracks.line(np.array([(9, 2), (12, 65)]), 8)
+    assert len(cut(Grid(ground), np.concatenate([there, there[:0:-1]])).X) == 2
+
+
+def test_trips_on_a_grid_are_not_cut_again(read, cli):
+    np.save("field.npy", np.zeros((200, 200), int))
+    walk = 100 + np.random.default_rng(0).normal(0, 3, (400, 2)).cumsum(axis=0)
+    np.savetxt("walk.csv", walk, delimiter=",", header="x,y", comments="")
+    assert cli("trips", "field.npy", "walk.csv", "-o", "cut.csv").status == 0
+    first, again = (
+        margem.compose("route").read("field.npy", name) for name in ("walk.csv", "cut.csv")
+    )
+    assert len(first.y) > 3
+    assert [route.tolist() for route in again.y] == [route.tolist() for route in first.y]

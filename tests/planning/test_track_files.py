@@ -213,3 +213,30 @@ def test_a_missing_time_matters_only_among_unsorted_rows():
     assert on_grid("route,time,x,y\n1,1,0,0\n1,,1,0\n1,3,2,0\n") == [[0, 1, 2]]
     with pytest.raises(InputError, match="line 3: the rows are not in order"):
         on_grid("route,time,x,y\n1,1700000003,2,0\n1,,1,0\n1,1700000001,0,0\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("route_id,trip_id", lambda who, k: f"12,{who}"),
+        ("vehicle_id,track", lambda who, k: f"{who},{90 + k % 2}"),
+        ("vehicle_id,step", lambda who, k: f"{who},{9.5 - k % 3}"),
+    ],
+)
+def test_columns_that_only_sound_like_an_id_or_an_order(header, row):
+    rows = [f"{row(who, k)},{1_700_000_000 + k},{k},{who}\n" for k in range(9) for who in (0, 9)]
+    assert on_grid(f"{header},time,x,y\n" + "".join(rows)) == [list(range(9))] * 2
+
+
+def test_travellers_listed_by_time_under_an_unknown_column_are_asked_about():
+    rows = [f"{who},{1_700_000_000 + k},{k},{who}\n" for k in range(9) for who in (0, 9)]
+    with pytest.raises(InputError, match="its column mmsi may tell routes apart"):
+        on_grid("mmsi,time,x,y\n" + "".join(rows))
+
+
+def test_clock_times_without_colons():
+    rows = [
+        f"{time},{k},0\n"
+        for k, time in enumerate(["095957", "095958", "095959", "100000", "100001"])
+    ]
+    assert on_grid("time,x,y\n" + "".join(rows)) == [list(range(5))]

@@ -53,8 +53,7 @@ def _facts(batch: Batch, piece: Piece, trip: Trip) -> dict[str, Any]:
         if trip.departures is not None:
             facts |= {"enters": round(enters, 6), "leaves": round(leaves, 6)}
     else:
-        steps = np.diff(piece.route, axis=0) @ batch.map.metric.plane(piece.route)
-        length = np.hypot(*steps.T).sum()
+        length = piece.length
     facts["trip_length"] = round(float(length), 1)
     if piece.fixes:
         facts["fixes"] = piece.fixes

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from margem import Data, InputError, files
@@ -25,6 +26,7 @@ from margem_planning.formats.tracks.tables import (
     form_of,
     listed_tracks,
     of_map,
+    rows_of_map,
     table_tracks,
 )
 from margem_planning.maps.grid import Grid
@@ -228,6 +230,8 @@ def read_tracks(
     if files.suffix(source) == ".scen":
         return _scenarios(source, map, map_name)
     found = vectors.read_layer(source, ("point", "line"), layer, option="track_layer")
+    shapes = found.geometry[rows_of_map(found.table, map_name)]
+    found = attrs.evolve(found, table=of_map(found.table, map_name), geometry=shapes)
     # `margem trips` lists each line's edges, which then need no matching.
     matched = {"track", "edges"} <= set(found.table.names)
     return (matched and listed_tracks(found.table, map)) or geometries.layer_tracks(found, source)

@@ -87,10 +87,7 @@ class GridCircuits:
 
     def split(self, cells: Ints) -> list[int]:
         """Return the fixes at which to split a track."""
-        # Jitter adds length to a track, so it is measured between fixes that lie well apart.
-        spaced, _ = thinned(
-            cells.astype(float), max(np.ptp(cells, axis=0).max() / 32, 3 * self._jitter)
-        )
+        spaced = self._spaced(cells)
         points = cells[spaced] @ self.grid.metric.plane(cells)
         along, in_cells = _travelled(points), _travelled(cells[spaced])
 
@@ -100,6 +97,15 @@ class GridCircuits:
 
         return spaced[turning_points(points, along, explained)].tolist()
 
+    def length(self, cells: Ints) -> float:
+        """Return the length of a track in the grid's unit."""
+        return _travelled(cells[self._spaced(cells)] @ self.grid.metric.plane(cells)).item(-1)
+
+    def _spaced(self, cells: Ints) -> Ints:
+        """Jitter adds length to a track, so it is measured between fixes that lie well apart."""
+        spacing = max(np.ptp(cells, axis=0).max() / 32, 3 * self._jitter)
+        return thinned(cells.astype(float), spacing)[0]
+
     def _explained(self, stretch: Ints, length: float) -> bool:
         """Compare a stretch with the cheapest way in a window round its ends."""
         grid, ends = self.grid, stretch[[0, -1]]
@@ -108,16 +114,19 @@ class GridCircuits:
         low = np.maximum(ends.min(axis=0) - gap - 8, 0)
         blocked = grid.blocked[*map(slice, low, ends.max(axis=0) + gap + 9, strict=True)]
         window = Grid(np.where(blocked, np.float32("nan"), np.float32(0)), grid.moves)
-        trip, offered = Trip(window, *(ends - low)), self._values(np.indices(window.shape).T + low)
+        trip, cells = Trip(window, *(ends - low)), np.indices(window.shape).T + low
+        # The ground at the two ends is no obstacle: the traveller was there.
+        at_ends = (np.abs(cells[:, :, None] - ends).max(axis=3) <= self._noise).any(axis=2)
+        offered = self._values(cells)
         walked = self._values(self._around(joining.line(stretch, 8), self._noise))
         for layers in self._readings:
-            costs = _dearest(layers, offered).T.ravel()
+            mean = _dearest(layers, walked).min(axis=0).mean()
+            costs = np.where(at_ends, mean, _dearest(layers, offered)).T.ravel()
             try:
                 index, amount = window.parts(AStar().best(trip, costs))
             except NoPathError:
                 return True
-            observed = length * _dearest(layers, walked).min(axis=0).mean()
-            if observed <= _DETOUR * (costs[index] @ amount):
+            if length * mean <= _DETOUR * (costs[index] @ amount):
                 return True
         return False
 

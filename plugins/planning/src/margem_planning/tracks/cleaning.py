@@ -17,7 +17,7 @@ LONGEST_STRAY = 3
 _STRAY_STEPS = 3.0
 """Strays lie more than this many ordinary steps from the fixes on both sides of them."""
 _STOP_METRES, _STOP_INTERVALS = 20.0, 5
-"""A stop stays this near its centre, for at least this many of the track's usual intervals."""
+"""A stop makes less progress than this, in at least this many of the track's usual intervals."""
 _GAP_STOPS = 4
 """After this many times a stop's duration without a fix, the way taken is unknown."""
 _JUMP_FACTOR, _JUMP_METRES = 5.0, 2000.0
@@ -51,11 +51,13 @@ def _clean(
         long_step, top_speed = quantile(steps, 0.9), quantile(speeds, 0.9)
         pace = quantile(_timed(points, seconds, rows, min(len(rows) // 8 + 1, 20))[1], 0.9)
         pause = max(_STOP_INTERVALS * quantile(intervals, 0.5), stop)
+        frozen = 0.0  # A receiver without a signal may repeat its last place, and then catch up.
         for k in range(len(steps)):
             if np.isnan(intervals[k]):
                 jumps = in_metres and steps[k] > _JUMP_METRES
             else:
-                jumps = speeds[k] > _JUMP_FACTOR * top_speed
+                jumps = steps[k] > _JUMP_FACTOR * top_speed * (intervals[k] + frozen)
+                frozen = frozen + intervals[k] if steps[k] == 0 else 0.0
             if jumps and steps[k] > _JUMP_FACTOR * long_step:
                 cuts[rows[k + 1]] = Cut.JUMPS
             # In a tunnel the traveller keeps going, so little of the interval is time lost.
@@ -93,23 +95,58 @@ def _drop_strays(points: Floats, rows: Ints, fates: Any) -> None:
         before, first = steps[first - 1], first + 1
 
 
-@margem.compiled(inner=True)
+@margem.compiled
 def _cut_at_stops(
     points: Floats, seconds: Floats, rows: Ints, radius: float, pause: float, fates: Any, cuts: Any
 ) -> None:
-    """Drop the fixes between the first and the last of each long stay near one place."""
-    first, x, y = 0, points[rows[0], 0], points[rows[0], 1]
-    for k in range(1, len(rows) + 1):
-        row = rows[min(k, len(rows) - 1)]
-        east, north = points[row, 0] - x, points[row, 1] - y
-        if k < len(rows) and np.hypot(east, north) <= radius:
-            x, y = x + east / (k - first + 1), y + north / (k - first + 1)
+    """Find the spans of `pause` seconds in which a track neither gets on nor spreads out.
+
+    Means are compared, since single fixes stray far from a receiver that lies still.
+    """
+    sums = np.zeros((len(rows) + 1, 3))
+    for k, row in enumerate(rows):
+        x, y = points[row, 0] - points[rows[0], 0], points[row, 1] - points[rows[0], 1]
+        sums[k + 1, 0], sums[k + 1, 1] = sums[k, 0] + x, sums[k, 1] + y
+        sums[k + 1, 2] = sums[k, 2] + x * x + y * y
+    first, begun, ended = 0, -1, -1
+    for end in range(2, len(rows) + 1):
+        while first + 2 < end and seconds[rows[end - 1]] - seconds[rows[first + 1]] > pause:
+            first += 1
+        if not seconds[rows[end - 1]] - seconds[rows[first]] > pause:
             continue
-        if seconds[rows[k - 1]] - seconds[rows[first]] > pause:
-            for inside in range(first + 1, k - 1):
-                fates[rows[inside]], cuts[rows[inside]] = Fate.IN_A_LONG_STOP, Cut.NONE
-            cuts[rows[k - 1]] = Cut.LONG_STOPS
-        first, x, y = k, points[row, 0], points[row, 1]
+        middle, progress = (first + end) // 2, 0.0
+        spread = (sums[end, 2] - sums[first, 2]) / (end - first)
+        for axis in range(2):
+            early = (sums[middle, axis] - sums[first, axis]) / (middle - first)
+            progress += ((sums[end, axis] - sums[middle, axis]) / (end - middle) - early) ** 2
+            spread -= ((sums[end, axis] - sums[first, axis]) / (end - first)) ** 2
+        if progress <= radius**2 and spread <= (1.5 * radius) ** 2:
+            if first >= ended > 0:
+                _drop_stop(points, seconds, rows[begun:ended], radius, pause, fates, cuts)
+            begun, ended = first if first >= ended else begun, end
+    if ended > 0:
+        _drop_stop(points, seconds, rows[begun:ended], radius, pause, fates, cuts)
+
+
+@margem.compiled
+def _drop_stop(
+    points: Floats, seconds: Floats, rows: Ints, radius: float, pause: float, fates: Any, cuts: Any
+) -> None:
+    """Drop the fixes between the arrival at a stop's centre and the departure, if it is long."""
+    x, y, distances = 0.0, 0.0, np.empty(len(rows))
+    for row in rows:
+        x, y = x + points[row, 0] / len(rows), y + points[row, 1] / len(rows)
+    for k, row in enumerate(rows):
+        distances[k] = np.hypot(points[row, 0] - x, points[row, 1] - y) + 1e-300
+    near, first, last = max(radius, quantile(distances, 0.5)), 0, len(rows) - 1
+    while distances[first] > near:
+        first += 1
+    while distances[last] > near:
+        last -= 1
+    if seconds[rows[last]] - seconds[rows[first]] > pause:
+        for row in rows[first + 1 : last]:
+            fates[row], cuts[row] = Fate.IN_A_LONG_STOP, Cut.NONE
+        cuts[rows[last]] = Cut.LONG_STOPS
 
 
 @margem.compiled

@@ -98,6 +98,8 @@ class Piece(NamedTuple):
     fixes: int = 0
     offset: float | None = None
     """The mean distance of its fixes from the streets that they were matched to."""
+    length: float | None = None
+    """On a grid, its length without the jitter."""
 
 
 @attrs.define(eq=False)

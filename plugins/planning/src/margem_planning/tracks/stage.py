@@ -31,6 +31,8 @@ class Rules(NamedTuple):
     accuracy: float | None
     """How far a fix may lie from its street, if the user says so: two standard deviations."""
     skip_blocked: bool
+    already_cut: bool = False
+    """Whether the tracks are trips that the stage gave before."""
 
 
 def in_plane(grid: Grid, places: Floats) -> Floats:
@@ -50,7 +52,8 @@ def cells_of(grid: Grid, places: Floats) -> tuple[Ints, NDArray[np.bool_]]:
 
 def on_grid(grid: Grid, places: Floats, fixes: Fixes, rules: Rules) -> Account:
     """Cut tracks into trips on a grid. `places` holds the (row, column) of each fix."""
-    cleaning.clean(fixes, rules.stop_seconds)
+    if not rules.already_cut:
+        cleaning.clean(fixes, rules.stop_seconds)
     cells, inside = cells_of(grid, places)
     _drop_off_map(fixes, ~inside)
     fixes.drop(grid.blocked[*cells.T], Fate.ON_A_BARRIER)
@@ -62,7 +65,7 @@ def on_grid(grid: Grid, places: Floats, fixes: Fixes, rules: Rules) -> Account:
     stretches = [kept[first:end] for first, end in itertools.pairwise(starts.tolist())]
     splitter = circuits.GridCircuits(grid, [cells[rows] for rows in stretches])
     for track, rows in zip(tracks.tolist(), stretches, strict=True):
-        turns = splitter.split(cells[rows])
+        turns = [] if rules.already_cut else splitter.split(cells[rows])
         cuts[_CIRCUITS] += len(turns)
         for start, goal in itertools.pairwise([0, *turns, len(rows) - 1]):
             if (cells[rows[start]] != cells[rows[goal]]).any():
@@ -70,7 +73,8 @@ def on_grid(grid: Grid, places: Floats, fixes: Fixes, rules: Rules) -> Account:
                 new = own[piece_of[own] < 0]  # A turning point ends one trip and starts the next.
                 piece_of[new] = len(pieces)
                 ends = cells[own[[0, -1]]].tolist()
-                pieces.append(Piece(track, ends[0], ends[1], cells[own], len(new)))
+                length = splitter.length(cells[own])
+                pieces.append(Piece(track, ends[0], ends[1], cells[own], len(new), None, length))
     return Account.of(fixes, pieces, piece_of, cuts)
 
 
@@ -126,6 +130,7 @@ def on_network(network: Network, fixes: Fixes, rules: Rules) -> Account:
     snapper = Snapper(network)
     _drop_off_map(fixes, _outside(fixes.points, snapper.streets.points, snapper.reach))
     kept, starts, tracks = fixes.stretches()
+    fixes.drop(kept[starts[:-1][np.diff(starts) == 1]], Fate.IN_TOO_SHORT_A_TRIP)
     walks, sigmas = _matched(snapper, fixes.points[kept], starts, rules.accuracy)
     fixes.drop(kept[walks.slots < 0], Fate.ON_NO_STREET)
     outside = _outside(fixes.points, snapper.streets.points, 0)

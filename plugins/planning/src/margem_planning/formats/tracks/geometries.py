@@ -12,7 +12,12 @@ from margem import Floats, InputError, Ints
 from margem.tables import Table
 from margem_planning.formats import vectors
 from margem_planning.formats.tracks.records import Tracks, distinct_ids
-from margem_planning.formats.tracks.tables import check_fixes, placed_tracks, row_names
+from margem_planning.formats.tracks.tables import (
+    check_fixes,
+    placed_tracks,
+    row_names,
+    trip_columns,
+)
 from margem_planning.maps.places import DEGREES
 
 _JSON_LINE = r"^\[\s*(\]$|[\[(]\s*[-+.\d])"
@@ -116,7 +121,7 @@ def layer_tracks(layer: vectors.Layer, path: Path) -> Tracks:
     if (points := np.isin(shapely.get_type_id(shapes), (_POINT, _MULTIPOINT))).all():
         return _point_tracks(table, shapes, layer.crs, "the points")
     ids = np.array(row_names(table)[1])[~points].tolist()  # Points beside lines are waypoints.
-    values, counts, ids, _ = _lines(shapes[~points], ids, layer.crs)
+    values, counts, ids, rows = _lines(shapes[~points], ids, layer.crs)
     check_fixes(len(values), path)
     return Tracks(
         str(path),
@@ -127,6 +132,7 @@ def layer_tracks(layer: vectors.Layer, path: Path) -> Tracks:
         crs=layer.crs,
         columns=("route", "lon", "lat") if layer.crs else ("route", "x", "y"),
         reading="a track for each line, untimed",
+        sources=trip_columns(table, *[np.flatnonzero(~points)[rows]] * 2).get("sources"),
     )
 
 

@@ -17,7 +17,8 @@ def _with_id(*kinds: str) -> tuple[str, ...]:
     return tuple(kind + suffix for kind in kinds for suffix in ("", " id", " fid"))
 
 
-ROUTE = _with_id("route", "track", "trip", "trajectory", "traj", "path")
+ROUTE = _with_id("trip", "route", "track", "trajectory", "traj", "path")
+"""In order of preference: beside a trip, a route is the line that a bus serves."""
 _BURST = _with_id("burst")
 _OWNER = (
     "individual local identifier",
@@ -46,23 +47,41 @@ def grouped(table: Table, used: Sequence[str | None], points: Floats | None) -> 
     if times and points is None and not times.dated:
         times = None  # Beside edges or nodes, a small number may be the time spent on each.
     others = [name for name in table.names if name not in {*used, counter, table.find(*TIME)}]
-    column = table.find(*ROUTE, *_BURST) or _owner(table) or _unusual_name(table, others)
+    column = _route_column(table) or _owner(table) or _unusual_name(table, others, points)
     ids = tidy(table.text(column)) if column else pl.repeat("1", len(table), eager=True)
     if column:
         ids = _told_apart(table, ids, times, [] if times or counter else others)
     names, tracks = _numbered(ids)
     order = _sorted(tracks, None)
     reading = f"a track for each {column}" if column else "one track"
-    if counter:
-        order = _sorted(
-            tracks, _known(table, counter, table.numbers(counter, missing=True), tracks)
-        )
+    steps = table.numbers(counter, missing=True) if counter else None
+    if steps is not None and counter == table.find("step") and (steps % 1 > 0).any():
+        counter = None  # These are the lengths of the steps.
+    if counter and steps is not None:
+        order = _sorted(tracks, _known(table, counter, steps, tracks))
         reading += f", in order of {counter}"
-    elif times:
-        order, times = _in_time(table, times, tracks, order, points)
+    if times and (not counter or (times.dated and counter == table.find("step"))):
+        order, times = _in_time(table, times, tracks, _sorted(tracks, None), points)
     reading += f", {times.reading}" if times else ", in the order of the rows" * (not counter)
     starts = np.append(0, np.bincount(tracks).cumsum())
     return Grouping(column, names, starts, order, times.seconds[order] if times else None, reading)
+
+
+def _route_column(table: Table) -> str | None:
+    names = filter(None, map(table.find, (*ROUTE, *_BURST)))
+    return next((name for name in names if not _is_heading(table, name)), None)
+
+
+def _is_heading(table: Table, name: str) -> bool:
+    """A `track` is a direction if it holds fractions, or keeps changing back for one traveller."""
+    if name != table.find("track") or table.numeric_share(name) < 1:
+        return False
+    values = table.numbers(name, missing=True)
+    if (fractions := bool((values % 1 > 0).any())) or not (owner := _owner(table)):
+        return fractions
+    pairs = pl.DataFrame({"owner": table.frame[owner], "id": values})
+    runs = pairs.sort("owner", maintain_order=True).to_struct().rle()
+    return len(runs) > 2 * pairs.n_unique()
 
 
 def _owner(table: Table) -> str | None:
@@ -71,7 +90,7 @@ def _owner(table: Table) -> str | None:
     )
 
 
-def _unusual_name(table: Table, others: Sequence[str]) -> str | None:
+def _unusual_name(table: Table, others: Sequence[str], points: Floats | None) -> str | None:
     """Find a column like `ped_id` whose values repeat. Without one, the table is one track."""
     counts = {name: table.frame[name].n_unique() for name in others if name != table.find(*DATE)}
     repeated = [name for name, count in counts.items() if count < len(table)]
@@ -80,12 +99,24 @@ def _unusual_name(table: Table, others: Sequence[str]) -> str | None:
     if len(named) == 1:
         return named[0]
     for name in varied:
-        if name in named or len(table.frame[name].rle()) == counts[name] <= len(table) / 2:
+        few = counts[name] <= len(table) / 2
+        in_blocks = len(table.frame[name].rle()) == counts[name]
+        if name in named or (few and (in_blocks or _untangles(table.frame[name], points))):
             raise InputError(
                 f"{table.path} has no column route, and its column {name} may tell routes apart; "
                 "rename that column, or add one named route"
             )
     return None
+
+
+def _untangles(column: pl.Series, points: Floats | None) -> bool:
+    """Say whether the rows make far shorter steps when they are grouped by a column."""
+    if points is None:
+        return False
+    groups = _numbered(column.head(10_000).fill_null(""))[1]
+    points, order = points[: len(groups)], _sorted(groups, None)
+    own = _length(points[order], groups[order]) / max(len(groups) - groups.max() - 1, 1)
+    return 3 * own < _length(points, np.zeros(len(groups))) / len(groups)
 
 
 def _told_apart(
@@ -97,18 +128,18 @@ def _told_apart(
         both = tidy(key.forward_fill().fill_null("")) + " " + ids
         return both if ids.n_unique() < both.n_unique() <= len(table) / 2 else None
 
-    keys = [table.frame[name] for name in (_owner(table), table.find("id")) if name]
-    if times and times.dated and (days := _days(times, ids)) is not None:
-        keys.append(days)
-    elif date := table.find(*DATE, "day") if not (times and times.dated) else None:
+    line = table.find("route", "route id")
+    keys = [table.frame[name] for name in (_owner(table), table.find("id"), line) if name]
+    if times and times.dated:
+        keys += [] if (days := _days(times, ids)) is None else [days]
+    elif date := table.find(*DATE, "day"):
         keys.append(table.frame[date])
     for key in keys:
         ids = both if (both := joined(key)) is not None else ids
     if (runs := len(ids.rle())) > ids.n_unique():
         for name in others:
-            if (both := joined(table.frame[name])) is not None and both.n_unique() == len(
-                both.rle()
-            ) == runs:
+            both = joined(table.frame[name])
+            if both is not None and both.n_unique() == len(both.rle()) == runs:
                 raise InputError(
                     f"{table.path} uses a route's id again under another {name}; "
                     f"give each route an id of its own, or remove the column {name} if they are one"

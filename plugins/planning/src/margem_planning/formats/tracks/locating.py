@@ -98,6 +98,8 @@ class Locator(ABC):
         fixes = Fixes(points, tracks.starts, tracks.seconds, in_metres=bool(self.crs))
         nowhere = (fixes.fates == Fate.WITHOUT_COORDINATES) & ~np.isnan(tracks.values).any(axis=1)
         fixes.fates[nowhere] = Fate.OFF_THE_MAP
+        if tracks.crs == DEGREES:  # Receivers log 0, 0 while they have no signal.
+            fixes.drop(~tracks.values.any(axis=1), Fate.WITHOUT_COORDINATES)
         if tracks.rejected is not None:
             fixes.drop(tracks.rejected, Fate.MARKED_AS_AN_OUTLIER)
         return fixes
@@ -172,15 +174,15 @@ class NetworkLocator(Locator):
         return near, near
 
     def trips(self, starts: Floats, goals: Floats, names: list[str], by_node: bool) -> list[Trip]:
-        return [
-            Trip(
-                self.map,
-                *(map(self._nearer_node, ends) if by_node else ends),
-                nodes=by_node,
-                name=name,
-            )
-            for ends, name in zip(self._snapper.trips(starts, goals), names, strict=True)
-        ]
+        trips = []
+        for (start, goal), name in zip(self._snapper.trips(starts, goals), names, strict=True):
+            if not by_node:
+                trips.append(Trip(self.map, start, goal, name=name))
+            elif (first := self._nearer_node(start)) != (last := self._nearer_node(goal)):
+                trips.append(Trip(self.map, first, last, nodes=True, name=name))
+            else:  # The least that a route can be is one edge.
+                trips.append(Trip(self.map, *[self.map.ids.item(start.edges[0])] * 2, name=name))
+        return trips
 
     def junction(self, place: Floats) -> Any:
         return self._nearer_node(self._snapper.trips(place[None], place[None])[0][1])

@@ -1,5 +1,6 @@
 """Read tables of tracks: a row for each fix or edge, or a whole track in one cell."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
@@ -26,10 +27,13 @@ from margem_planning.formats.tracks.grouping import ROUTE, grouped
 from margem_planning.formats.tracks.records import BY_ID, Tracks, distinct_ids
 from margem_planning.maps.places import DEGREES
 
+log = logging.getLogger("margem")
+
 
 def _prefixed(names: Sequence[str]) -> tuple[str, ...]:
     prefixes = ("", "location ", "gps ", "position ", "decimal ")
-    return tuple(prefix + name for prefix in prefixes for name in names)
+    units = ("", " (°)", " (deg)", " deg")
+    return tuple(prefix + name + unit for unit in units for prefix in prefixes for name in names)
 
 
 FORMS = {
@@ -93,7 +97,7 @@ def listed_tracks(table: Table, network: Any) -> Tracks | None:
         separator=table.separator,
         listing=(before, quote + joiner + quote, after),
         reading=f"a route in each row, as {form} in {name}",
-        **_of_trips(table, slice(None), slice(None)),
+        **trip_columns(table, slice(None), slice(None)),
     )
 
 
@@ -138,7 +142,7 @@ def placed_tracks(
         seconds=groups.seconds,
         rejected=None if hidden is None else hidden.to_numpy()[groups.order],
         reading=f"{' and '.join(columns)} as {form}, {groups.reading}",
-        **_of_trips(table, *(ends if isinstance(groups.order, slice) else groups.order[ends])),
+        **trip_columns(table, *(ends if isinstance(groups.order, slice) else groups.order[ends])),
     )
 
 
@@ -146,10 +150,10 @@ def check_fixes(count: int, path: object) -> None:
     margem.limits.check(count, limits.FIXES, f"fixes in {path}", "Split the file, and use --shard.")
 
 
-def _of_trips(table: Table, firsts: Any, lasts: Any) -> dict[str, Any]:
+def trip_columns(table: Table, firsts: Any, lasts: Any) -> dict[str, Any]:
     """Read what `margem trips` adds: a trip's source, and how much of its end edges it uses."""
     known: dict[str, Any] = {}
-    if table.find("route") and (track := table.find("track")):
+    if table.find("route") and table.find("trip length") and (track := table.find("track")):
         known["sources"] = table.frame[track].fill_null("")[firsts].to_list()
     if (enters := table.find("enters")) and (leaves := table.find("leaves")):
         spans = _fractions(table, enters)[firsts], _fractions(table, leaves)[lasts]
@@ -166,9 +170,16 @@ def _fractions(table: Table, name: str) -> Floats:
 
 def of_map(table: Table, map_name: str) -> Table:
     """Keep one map's rows of a table that holds several maps' routes, as we write them."""
-    if (column := table.find("map")) is None or table.frame[column].n_unique() == 1:
+    if (kept := rows_of_map(table, map_name)).all():
         return table
+    return attrs.evolve(table, frame=table.frame.filter(kept), lines=table.lines[kept])
+
+
+def rows_of_map(table: Table, map_name: str) -> np.ndarray:
+    if (column := table.find("map")) is None or table.frame[column].n_unique() == 1:
+        return np.ones(len(table), bool)
     path = PurePath(map_name)
     if not (kept := table.text(column).is_in([map_name, path.name, path.stem])).any():
         raise InputError(f"the {column} column of {table.path} never says {map_name}; mend it")
-    return attrs.evolve(table, frame=table.frame.filter(kept), lines=table.lines[kept.to_numpy()])
+    log.info("%s: only the rows whose %s is %s are used on it", table.path, column, map_name)
+    return kept.to_numpy()

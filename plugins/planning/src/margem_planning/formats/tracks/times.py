@@ -11,6 +11,8 @@ from margem.tables import Table
 TIME = ("timestamp", "datetime", "time", "t", "time utc", "utc time", "gps time", "seconds")
 DATE = ("date",)
 
+_BARE_CLOCK = r"^([01]\d|2[0-3])([0-5]\d)([0-5]\d(?:\.\d+)?)$"
+"""A time of day as NMEA spells it: 095958."""
 _EPOCH_SECONDS = 1e8, 1e10
 """Numbers in this range (1973 to 2286) count from 1970; 1000 times as large, in milliseconds."""
 _LONGEST_INTERVAL = 100
@@ -36,6 +38,9 @@ def read_times(table: Table) -> Times | None:
     sample = cells.head(1000).drop_nulls()
     if not sample.str.contains(r"\d").any():
         return None
+    if sample.str.contains(_BARE_CLOCK).all():
+        cells = cells.str.replace(_BARE_CLOCK, "$1:$2:$3")
+        sample = cells.head(1000).drop_nulls()
     if not sample.str.contains(
         r"[:/T]|\d-\d|\d\.\d+\.\d{2,4}\b|\d[ -][A-Za-z]{3}|[A-Za-z]{3} \d"
     ).any():

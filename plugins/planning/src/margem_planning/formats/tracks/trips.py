@@ -117,7 +117,7 @@ def _spanned(tracks: Tracks, network: Network, ends: np.ndarray) -> list[Any]:
 def observe(tracks: Tracks, map: Any, rules: stage.Rules) -> Observed:
     """Pass tracks through the stage that cleans, cuts and matches them."""
     if tracks.form not in BY_ID:
-        account = locator_for(map).account(tracks, rules)
+        account = locator_for(map).account(tracks, rules._replace(already_cut=bool(tracks.sources)))
     elif tracks.spans is None:
         account = stage.of_routes(map, ids.edges(tracks, map, whole=True))
     else:
