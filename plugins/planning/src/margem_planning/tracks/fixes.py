@@ -139,7 +139,9 @@ class Account:
 
     @property
     def mostly_lost(self) -> bool:
-        return not self.pieces or 2 * self.dropped.total() > len(self.fates)
+        """Whether most fixes on the move were dropped. A logger may well rest most of the day."""
+        moving = self.fates[self.fates != Fate.IN_A_LONG_STOP]
+        return not self.pieces or 2 * int(np.count_nonzero(moving)) > len(moving)
 
     def losses(self) -> str:
         """Say in words how many fixes were dropped, by cause."""
