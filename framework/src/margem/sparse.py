@@ -113,7 +113,7 @@ def dots(starts: Ints, index: Ints, value: Floats, weights: Floats) -> tuple[Flo
     totals, sizes = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1)
     for row in range(len(totals)):
         total = size = 0.0
-        for k in range(starts[row], starts[row + 1]):
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             term = weights[index[k]] * value[k]
             total, size = total + term, size + abs(term)
         totals[row], sizes[row] = total, size
@@ -196,7 +196,8 @@ def _compact(index: Ints, value: Floats, begin: int, end: int, target: int) -> i
             sums[places[slot] - np.uint64(1)] += amount
         else:
             keys[np.uint64(filled)], sums[np.uint64(filled)] = key, amount
-            places[slot] = filled = filled + 1
+            filled += 1
+            places[slot] = filled
     kept = np.uint64(0)
     for k in range(filled):
         keys[kept], sums[kept] = keys[k], sums[k]

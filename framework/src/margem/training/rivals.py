@@ -133,12 +133,13 @@ def _exceeds_rounding(problem: Any, example: Example, difference: Sparse) -> boo
     index, value = difference
     if not len(index) or "linear" not in problem.capabilities:
         return len(index) > 0
-    if 0 < _ROUNDING * example.feature_size < abs(value[0]):
+    if not example.feature_size:
+        true_value = problem.features.features(example.encoded, example.parts)[1]
+        example.feature_size = float(abs(true_value).sum())
+    noise = _ROUNDING * example.feature_size
+    if abs(value.item(0)) > noise or abs(value).max() > noise:
         return True
     true_index, true_value = problem.features.features(example.encoded, example.parts)
-    example.feature_size = float(abs(true_value).sum())
-    if abs(value).max() > _ROUNDING * example.feature_size:
-        return True
     bounds = _ROUNDING * abs(true_value)
     kept = np.isin(true_index, index)
     return bool((sparse.subtract(index, abs(value), true_index[kept], bounds[kept])[1] > 0).any())
