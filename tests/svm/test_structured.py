@@ -186,7 +186,6 @@ def test_a_soft_margin_survives_a_failed_solution(form, monkeypatch):
 
 
 def test_stalled_steps_are_handed_to_cvxopt():
-    pytest.importorskip("cvxopt")
     X, y = examples(140)
     X = [x * [1e4, 1, 1e-1, 1] + 1e4 * x[:, :1] for x in X]
     report = pick(learner="structured-smo").fit(X, y).report_

@@ -47,11 +47,14 @@ def test_soft_margins_are_still_certified(learner):
     assert report.objective == pytest.approx(115.101, rel=0.01)
 
 
-def test_stalled_pairwise_steps_end_and_name_the_remedies():
+@pytest.mark.parametrize("learner", ["cutting-plane", "structured-smo"])
+@pytest.mark.parametrize("width", [0, 400])
+def test_features_of_very_different_sizes_reach_a_certified_optimum(learner, width):
     X, y = choices()
-    with pytest.warns(margem.ConvergenceWarning, match="scale the features or get CVXOPT"):
-        model = margem.compose("choice", learner="structured-smo").fit(X[:40] * [1e6, 1, 1], y[:40])
-    assert model.report_.passes < 100
+    X = np.dstack([X * [1e3, 1, 1], np.random.default_rng(1).normal(size=(200, 5, width))])
+    model = margem.compose("choice", learner=learner, C=1).fit(X[:40], y[:40])
+    assert model.report_.converged
+    assert model.score(X[:40], y[:40]) >= 0.6
 
 
 @pytest.mark.parametrize(

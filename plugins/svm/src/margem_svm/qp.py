@@ -5,6 +5,7 @@ CVXOPT's status is not passed on, because "optimal" can come early and "unknown"
 answer. Callers judge a solution by a duality gap of their own.
 """
 
+import contextlib
 import importlib.util
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -59,6 +60,8 @@ def solve(
     `newton(d)` factors H = P + Gᵀ·diag(d)·G. It returns the function from (u, v) to the (x, y)
     that solves Hx + Aᵀy = u and Ax = v, where A is the row of `equality`, or is empty.
     """
+    if not available():
+        return _interior_point(P, q, G, h, newton, tol)
     from cvxopt import matrix, solvers
 
     def product(forward: Operator, backward: Operator) -> Callable[..., None]:
@@ -102,6 +105,31 @@ def solve(
     if not all(np.isfinite(values).all() for values in solution):
         raise QPError("CVXOPT could not solve the quadratic program (it overflowed)")
     return solution
+
+
+def _interior_point(P: Operator, q: Floats, G: Any, h: Floats, newton: Any, tol: float) -> Solution:
+    """Stand in for CVXOPT, by Mehrotra's method, on a feasible program with no equality."""
+    none = np.empty(0)
+    x = newton(np.ones(len(h)))(G[1](h) - q, none)[0]
+    s = z = np.abs(h - G[0](x)) + 1
+    with contextlib.suppress(np.linalg.LinAlgError):  # Rounding allows no further step.
+        for _ in range(150):
+            dual, primal, products = P(x) + q + G[1](z), G[0](x) + s - h, s * z
+            error = max(
+                abs(dual).max() / (1 + abs(q).max()), abs(primal).max() / (1 + abs(h).max())
+            )
+            if error <= max(tol, 1e-8) and products.sum() <= tol * abs(x @ (P(x) / 2 + q)) + 1e-14:
+                break
+            step, excess = newton(z / s), products
+            for _ in range(2):  # The predictor, and then the corrector.
+                dx = step(G[1]((excess - z * primal) / s) - dual, none)[0]
+                ds = -primal - G[0](dx)
+                dz = -(excess + z * ds) / s
+                size = 0.99 / max(0.99, (-ds / s).max(), (-dz / z).max())
+                centring = ((s + size * ds) @ (z + size * dz) / products.sum()) ** 3
+                excess = products + ds * dz - centring * products.mean()
+            x, s, z = x + size * dx, s + size * ds, z + size * dz
+    return Solution(x, z, none)
 
 
 def factorise(matrix: Floats, added: Floats | float = 0.0, jitter: bool = True) -> Operator:

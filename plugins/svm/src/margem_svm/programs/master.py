@@ -1,8 +1,7 @@
 """Solve the program of `cuts` by CVXOPT, in whichever of its two forms is smaller.
 
 CVXOPT's time grows with the cube of that size. So where both forms are large, pairwise steps go
-first, and CVXOPT is called only if they leave too wide a gap. Where CVXOPT is not installed,
-pairwise steps solve every program.
+first, and CVXOPT is called only if they leave too wide a gap.
 """
 
 import numpy as np
@@ -44,12 +43,10 @@ def solve(
     if not count:
         return box.clip(np.zeros(size)), cuts
     weights = None
-    if (large(cuts, scaled) and products is None) or not qp.available():
+    if large(cuts, scaled) and products is None:
         cuts = cuts._replace(multipliers=cuts.multipliers.copy())
         weights, multipliers = _by_pairwise_steps(problem, cuts, box, tol), cuts.multipliers
-    if weights is None and not qp.available():
-        weights = box.clip(cuts.rows.T @ multipliers)
-    elif weights is None:
+    if weights is None:
         with problem.threads:  # On matrices this small, BLAS's threads only wait for each other.
             weights, multipliers = _by_cvxopt(problem, cuts, box, tol, scaled, products)
     multipliers = np.where(cuts.equal, multipliers, np.maximum(multipliers, 0))

@@ -84,8 +84,6 @@ class CuttingPlane(Certified):
         else:
             self.stride = max(_LEAST_STRIDE, self.stride / 3)
         self.gap = self.certify(problem, report, self.risk, lower)
-        if not qp.available():
-            self.stalls(problem, report, lower, len(self.cache.floors))
 
     def lower_bound(self, problem: Problem) -> float:
         return Cuts(*(self.planes or self.cache)).dual(Box.of(problem.constraints))

@@ -9,7 +9,6 @@ left out of the norm.
 import numpy as np
 
 from margem import Floats, Ints, Learner, Problem, Report, setting, working
-from margem_svm import qp
 from margem_svm.programs import master
 from margem_svm.programs.cuts import ROUNDING, Box, Cuts, inner
 
@@ -55,21 +54,11 @@ class Certified(SoftMargin):
     """The value of the dual after each of the latest passes."""
 
     def stalls(self, problem: Problem, report: Report, dual: float, rows: int) -> bool:
-        """Say whether pairwise steps now close little of the gap, on a program that suits CVXOPT.
-
-        Without CVXOPT to take over they get longer, and a stall then ends training.
-        """
-        window = 5 if qp.available() else 30
-        self.duals = (*self.duals[-window:], dual)
+        """Say whether pairwise steps now close little of the gap, and a program would do better."""
+        self.duals = (*self.duals[-5:], dual)
         left = abs(dual) * self.gap / max(1 - self.gap, 1e-9)
-        slow = len(self.duals) > window and dual - self.duals[0] < left / 2
-        stalled = slow and not report.converged and master.narrow(rows, problem.size)
-        if stalled and not qp.available():
-            report.reason = (
-                "pairwise steps stalled, as they do on features of very different sizes; "
-                f"scale the features or get CVXOPT ({qp.HOW_TO_INSTALL})"
-            )
-        return stalled and qp.available()
+        slow = len(self.duals) > 5 and dual - self.duals[0] < left / 2
+        return slow and not report.converged and master.narrow(rows, problem.size)
 
     def lower_bound(self, problem: Problem) -> float:
         """Return the value of the dual."""
