@@ -16,6 +16,7 @@ from margem_planning.formats.networks.columns import LENGTH
 from margem_planning.formats.rasters.costs import read_costs
 from margem_planning.formats.reading import Source, path_of
 from margem_planning.many_paths import shortest_paths
+from margem_planning.maps.frames import Frame
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
@@ -23,7 +24,6 @@ from margem_planning.oracles import Planner
 from margem_planning.search.priced_maps import PricedNetwork, priced
 from margem_planning.search.spaces import GivenTurns, of_edges
 from margem_planning.surfaces import cost_surface
-from margem_planning.tracks.views import Frame
 
 log = logging.getLogger("margem")
 

@@ -40,7 +40,7 @@ class Snapper:
         """
         sides: tuple[list[Position], list[Position]] = [], []
         for side, top in itertools.product((0, 1), range(0, len(edges), _PLACES_A_BLOCK)):
-            own = [at[top : top + _PLACES_A_BLOCK, side].copy() for at in (edges, along)]
+            own: Any = [at[top : top + _PLACES_A_BLOCK, side].copy() for at in (edges, along)]
             size = len(own[0]) * (CANDIDATES + 1)
             starts, rows, fractions = (
                 np.zeros(len(own[0]) + 1, int),

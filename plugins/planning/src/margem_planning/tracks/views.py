@@ -3,7 +3,6 @@
 import numpy as np
 
 from margem import Ints
-from margem_planning.maps.frames import Frame as Frame
 from margem_planning.maps.frames import View
 from margem_planning.maps.trip import Trip
 from margem_planning.tracks import joining
