@@ -47,6 +47,15 @@ def test_without_evidence_costs_stay_uniform():
     assert per_length == pytest.approx(per_length[0])
 
 
+def test_what_a_hundred_taxi_routes_teach_is_kept(shared):
+    folder = shared / "routes" / "ready" / "shanghai"
+    data = margem.compose("route").read(folder / "edges.csv", folder / "train_1000.csv")
+    for first in range(500, 1000, 100):
+        model = fit(data.X[first : first + 100], data.y[first : first + 100], max_passes=24)
+        found = model.evaluate(data.X[:500], data.y[:500])["edge_f1"]
+        assert found["model"] > found["shortest_route"] + 0.02
+
+
 def test_it_does_not_lose_to_the_fastest_route():
     time = CITY.length * np.random.default_rng(3).uniform(1, 4, CITY.n_sites)
     city = network(lattice(), travel_time=time)

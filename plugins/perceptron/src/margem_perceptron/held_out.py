@@ -63,7 +63,8 @@ class HeldOut:
 
         The best baseline is kept if it leads the model by a standard error. The first, which is
         the plainest, is also kept if nothing speaks for the model: neither such a lead here, nor
-        twice that for its shared weights, which are too few to overfit much, on any examples.
+        half of it for its shared weights, which are too few to overfit much, on any examples.
+        That bar is low because a real gain is often within two errors on a hundred examples.
         `gain` and `error` compare what is kept with the plainest.
         """
         baselines: Any = getattr(plain.features, "baselines", lambda *_: {})(plain, self.rest)
@@ -82,7 +83,7 @@ class HeldOut:
                 shared = _scaled(weights, own_weights(problem.features), 0)
                 pair = wide.scores(problem, shared), wide.scores(plain, baselines[plainest])
                 enough = np.count_nonzero(pair[0] != pair[1]) >= LEAST_EVIDENCE
-                kept = plainest if enough and not wide.leads(*pair, 2) else "model"
+                kept = plainest if enough and not wide.leads(*pair, 0.5) else "model"
             gain, error = self.gain(found[kept], found[plainest])
             result |= {"kept": kept, "gain": gain, "error": error}
             result["clear"] = self.leads(found[kept], found[plainest], 2)
@@ -93,8 +94,7 @@ class Reviewed(margem.Learner):
     """A learner that reviews its weights on held-out examples each time its passes have doubled.
 
     Own weights are halved, and their penalty quadrupled, if that gains two standard errors. Once
-    doubling the passes gains less than that, own weights are dropped unless they help, and half as
-    many passes again are made on all the examples.
+    doubling the passes gains less than that, half as many passes again are made on all examples.
     """
 
     max_passes: int
@@ -138,12 +138,6 @@ class Reviewed(margem.Learner):
             self.earlier = scores
             if passes == horizon or (passes >= _LEAST_PASSES and not gaining):
                 self.last_pass = self.max_passes if passes == horizon else passes * 3 // 2
-                shared = _scaled(self.weights, own, 0)
-                if (
-                    own.stop > own.start
-                    and split.gain(scores, split.scores(problem, shared))[0] <= 0
-                ):
-                    self.weights, self.current[own], self.penalty = shared, 0, 1e12
                 self.held_out_ = split.judge(problem, plain, self.weights)
                 kept = self.held_out_["kept"]
         if kept != "model":

@@ -43,6 +43,8 @@ _PRIOR = 0.01
 
 # Own weights step this many times as boldly, and decay so that much-used ones do not drift off.
 _OWN_RATE, _OWN_DECAY = 3.0, 0.2
+# Few noisy examples overfit own weights, so their penalty is at least this times σ² / examples.
+_OWN_CAUTION = 500.0
 
 
 class Perturbed(Reviewed):
@@ -118,7 +120,8 @@ class Perturbed(Reviewed):
             self.reached[index[inside] - own.start] = True
             state = self.current, self.squares, self.weights, limits.lower, limits.upper
             moved = index[inside], value[inside], own.start + np.flatnonzero(self.reached)
-            _step_own(*state, *moved, _OWN_RATE * self.rate, self.penalty * batch / trained, newest)
+            penalty = self.penalty * max(1, _OWN_CAUTION * self.sigma_**2 / trained)
+            _step_own(*state, *moved, _OWN_RATE * self.rate, penalty * batch / trained, newest)
         shared = np.r_[: own.start, own.stop : problem.size]
         gradient = np.bincount(shared.searchsorted(index[~inside]), value[~inside], len(shared))
         squares = self.squares[shared] * step / (step + 2) + 3 * (gradient / batch) ** 2
