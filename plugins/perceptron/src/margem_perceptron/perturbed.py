@@ -87,9 +87,8 @@ class Perturbed(Reviewed):
 
     @property
     def _noise(self) -> float:
-        """The noise in a step. A fitted σ is doubled, as a margin, but only up to a limit."""
-        doubled = min(2 * self.sigma_ - _LEAST_NOISE, _MOST_NOISE)
-        return doubled if self.sigma == "auto" else self.sigma_
+        """The noise in a step. A fitted σ is used only up to a limit."""
+        return min(self.sigma_, _MOST_NOISE) if self.sigma == "auto" else self.sigma_
 
     def _descend(self, problem: Problem, report: Report) -> None:
         """Make a pass of steps, and then fit σ: on the held-out examples, unless they are few."""
