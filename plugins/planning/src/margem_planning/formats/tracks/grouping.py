@@ -115,7 +115,7 @@ def _untangles(column: pl.Series, points: Floats | None) -> bool:
         return False
     groups = _numbered(column.head(10_000).fill_null(""))[1]
     points, order = points[: len(groups)], _sorted(groups, None)
-    own = _length(points[order], groups[order]) / max(len(groups) - groups.max() - 1, 1)
+    own = _length(points[order], groups[order]) / max(len(groups) - int(groups.max()) - 1, 1)
     return 3 * own < _length(points, np.zeros(len(groups))) / len(groups)
 
 
