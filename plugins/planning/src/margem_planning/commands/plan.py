@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import margem
-from margem import cli, files
+from margem import cli
 
 _PATH = click.Path(path_type=Path)
 _OUTPUTS = ("output", "surface", "cost_to_go", "potentials", "picture")
@@ -59,7 +59,6 @@ def plan(registry: margem.Registry, /, paths: Sequence[Path], as_json: bool, **g
 
 def _check(paths: Sequence[Path], given: dict[str, Any]) -> None:
     learned = given["model"] or given["learn"]
-    outputs = [given[name] for name in _OUTPUTS if given[name]]
     faults = {
         "give --model or --learn, not both": given["model"] and given["learn"],
         "a model keeps its own settings; leave out --set": given["assignments"] and given["model"],
@@ -67,10 +66,9 @@ def _check(paths: Sequence[Path], given: dict[str, Any]) -> None:
         and (given["cost"] or given["potentials"]),
         "a model plans with the moves that it learned with": given["model"] and given["moves"],
         "--from needs --to": given["start"] and not given["goal"],
-        "two outputs have the same name": len({path.resolve() for path in outputs}) < len(outputs),
     }
     for message, found in faults.items():
         if found:
             raise click.UsageError(message)
-    for path in outputs:
-        files.check_output(path, *paths, *given["learn"], *filter(None, [given["model"]]))
+    inputs = [*paths, *given["learn"], *filter(None, [given["model"]])]
+    cli.check_outputs([given[name] for name in _OUTPUTS], inputs)

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import margem
-from margem import cli, files
+from margem import cli
 
 _PATH = click.Path(path_type=Path)
 _SETTINGS = (
@@ -44,11 +44,7 @@ def trips(
     the tracks, and it need not match them again.
     """
     written = {"output": output, "fixes": fixes, "picture": picture}
-    outputs = list(filter(None, written.values()))
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise click.UsageError("two outputs have the same name")
-    for path in outputs:
-        files.check_output(path, *paths)
+    cli.check_outputs(list(written.values()), paths)
     from margem_planning.commands.settings import route_task
     from margem_planning.formats import accounts
 
