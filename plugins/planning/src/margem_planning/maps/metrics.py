@@ -26,11 +26,16 @@ def hausdorff(first: Floats, second: Floats) -> float:
     )
 
 
+def travelled(points: np.ndarray) -> Floats:
+    """Return the distance along a polyline to each of its points."""
+    return np.append(0, np.hypot(*(points[1:] - points[:-1]).T).cumsum())
+
+
 def evenly(points: np.ndarray, count: int) -> Floats:
     """Return the middles of `count` stretches of equal length along a polyline."""
-    travelled = np.append(0, np.cumsum(np.hypot(*(points[1:] - points[:-1]).T)))
-    places = (np.arange(count) + 0.5) * (travelled[-1] / count)
-    return np.column_stack([np.interp(places, travelled, axis) for axis in points.T])
+    along = travelled(points)
+    places = (np.arange(count) + 0.5) * (along[-1] / count)
+    return np.column_stack([np.interp(places, along, axis) for axis in points.T])
 
 
 @margem.compiled

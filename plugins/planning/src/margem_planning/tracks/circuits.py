@@ -17,6 +17,7 @@ import margem
 from margem import Floats, Ints
 from margem_planning.errors import NoPathError
 from margem_planning.maps.grid import Grid
+from margem_planning.maps.metrics import travelled
 from margem_planning.maps.network import Network
 from margem_planning.maps.trip import Trip
 from margem_planning.oracles import AStar
@@ -89,7 +90,7 @@ class GridCircuits:
         """Return the fixes at which to split a track."""
         spaced = self._spaced(cells)
         points = cells[spaced] @ self.grid.metric.plane(cells)
-        along, in_cells = _travelled(points), _travelled(cells[spaced])
+        along, in_cells = travelled(points), travelled(cells[spaced])
 
         def explained(first: int, last: int) -> bool:
             stretch = cells[spaced[first] : spaced[last] + 1]
@@ -99,7 +100,7 @@ class GridCircuits:
 
     def length(self, cells: Ints) -> float:
         """Return the length of a track in the grid's unit."""
-        return _travelled(cells[self._spaced(cells)] @ self.grid.metric.plane(cells)).item(-1)
+        return travelled(cells[self._spaced(cells)] @ self.grid.metric.plane(cells)).item(-1)
 
     def _spaced(self, cells: Ints) -> Ints:
         """Jitter adds length to a track, so it is measured between fixes that lie well apart."""
@@ -186,10 +187,6 @@ class GridCircuits:
 def _dearest(layers: Sequence[Avoidance], values: Sequence[Any]) -> Floats:
     ratios = [layer.ratios_of(own) for layer, own in zip(layers, values, strict=True)]
     return np.max(ratios, axis=0).clip(min=1)
-
-
-def _travelled(points: Any) -> Floats:
-    return np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
 
 
 class NetworkCircuits:

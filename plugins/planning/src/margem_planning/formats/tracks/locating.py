@@ -11,6 +11,7 @@ from margem import Floats, InputError
 from margem_planning.formats.tracks.records import BY_ID, Tracks
 from margem_planning.maps.grid import Grid
 from margem_planning.maps.map import Map
+from margem_planning.maps.metrics import travelled
 from margem_planning.maps.network import Network
 from margem_planning.maps.places import DEGREES, convert
 from margem_planning.maps.trip import Position, Trip
@@ -205,7 +206,7 @@ class NetworkLocator(Locator):
         if trip.departures is None:
             return points
         metres = np.delete(lines_in_metres(self.map).take(rows).points, lines.starts[1:-1], axis=0)
-        along = np.append(0, np.hypot(*np.diff(metres, axis=0).T).cumsum())
+        along = travelled(metres)
         nodes = along[np.append(0, lines.starts[1:] - 1 - np.arange(len(rows)))]
         enters, leaves = trip.span(rows)
         ends = np.interp([enters, len(rows) - 1 + leaves], np.arange(len(nodes)), nodes)
